@@ -1,0 +1,22 @@
+cmake_minimum_required(VERSION 3.28)
+project(ferry VERSION 0.1.0 LANGUAGES CXX)
+
+option(FERRY_WITH_TORCH "Build the parts that need libtorch" ON)
+option(FERRY_BUILD_TESTS "Build the tests" ${PROJECT_IS_TOP_LEVEL})
+option(FERRY_WARNINGS_AS_ERRORS "Fail the build on a compiler warning" OFF)
+set(FERRY_SANITIZE "" CACHE STRING "Value for -fsanitize=, such as thread or address,undefined")
+
+list(APPEND CMAKE_MODULE_PATH "${PROJECT_SOURCE_DIR}/cmake")
+include(Toolchain)
+include(Dependencies)
+if(FERRY_WITH_TORCH)
+  include(Libtorch)
+endif()
+include(Modules)
+
+add_subdirectory(lib)
+add_subdirectory(apps)
+if(FERRY_BUILD_TESTS)
+  enable_testing()
+  add_subdirectory(tests)
+endif()

@@ -1,0 +1,7 @@
+#include <ferry/base/program.h>
+
+#include "command.h"
+
+int main(int argc, char** argv) {
+  return ferry::run_program([&] { return ferry::cli::dispatch(argc, argv); });
+}

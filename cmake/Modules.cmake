@@ -1,0 +1,41 @@
+# ferry_module(NAME USES modules... [LINKS libraries...] [EXCLUDE files...])
+#
+# Makes ferry_NAME from the sources under the current folder. A file under cuda/ is built only
+# with a CUDA libtorch, and one under no_cuda/ only without, so that callers need no #ifdef.
+function(ferry_module name)
+  cmake_parse_arguments(PARSE_ARGV 1 arg "" "" "USES;LINKS;EXCLUDE")
+  ferry_glob_sources(sources)
+  if(arg_EXCLUDE)
+    list(REMOVE_ITEM sources ${arg_EXCLUDE})
+  endif()
+  list(TRANSFORM arg_USES PREPEND ferry_)
+  add_library(ferry_${name} STATIC ${sources})
+  target_include_directories(ferry_${name} PUBLIC "${PROJECT_SOURCE_DIR}/lib")
+  target_link_libraries(ferry_${name} PUBLIC ${arg_USES} PRIVATE ${arg_LINKS})
+endfunction()
+
+function(ferry_glob_sources out)
+  file(GLOB_RECURSE sources CONFIGURE_DEPENDS RELATIVE "${CMAKE_CURRENT_SOURCE_DIR}" *.cpp *.cu)
+  if(FERRY_WITH_CUDA)
+    list(FILTER sources EXCLUDE REGEX "(^|/)no_cuda/")
+  else()
+    list(FILTER sources EXCLUDE REGEX "(^|/)cuda/")
+  endif()
+  set(${out} ${sources} PARENT_SCOPE)
+endfunction()
+
+# Adds those of the named folders under PARENT that have a CMakeLists.txt.
+function(ferry_add_folders parent)
+  file(GLOB lists CONFIGURE_DEPENDS "${parent}/*/CMakeLists.txt")
+  foreach(name IN LISTS ARGN)
+    if("${parent}/${name}/CMakeLists.txt" IN_LIST lists)
+      add_subdirectory("${parent}/${name}")
+    endif()
+  endforeach()
+endfunction()
+
+# A module uses only those before it.
+set(FERRY_MODULES base config platform formats image data augment feed run doctor)
+if(FERRY_WITH_TORCH)
+  list(APPEND FERRY_MODULES kernels tensor ops loader optim train models experiment)
+endif()

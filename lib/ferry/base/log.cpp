@@ -1,0 +1,125 @@
+#include <ferry/base/log.h>
+
+#include <spdlog/details/log_msg_buffer.h>
+#include <spdlog/sinks/basic_file_sink.h>
+#include <spdlog/sinks/stdout_sinks.h>
+#include <sys/ioctl.h>
+#include <unistd.h>
+
+#include <cstdio>
+#include <cstdlib>
+#include <deque>
+#include <memory>
+#include <mutex>
+
+#include <ferry/base/error.h>
+
+namespace ferry::log {
+namespace {
+
+constexpr size_t kBacklogLines = 200;
+constexpr const char* kEraseLine = "\r\033[K";
+
+struct State {
+  State() { console.set_pattern("%v"); }
+
+  std::mutex mutex;
+  spdlog::sinks::stderr_sink_st console;
+  std::unique_ptr<spdlog::sinks::basic_file_sink_st> file;
+  std::deque<spdlog::details::log_msg_buffer> backlog;
+  std::string status;
+};
+
+// Never destroyed: background threads may log while the process exits.
+State& state() {
+  static auto* const instance = new State;
+  return *instance;
+}
+
+void write_to_file(State& log, const spdlog::details::log_msg& line) {
+  try {
+    log.file->log(line);
+    log.file->flush();
+  } catch (const spdlog::spdlog_ex&) {
+    // A full disk is reported by whoever saves results; the log must not end the run first.
+    log.file.reset();
+  }
+}
+
+void write(spdlog::level::level_enum level, std::string_view text) {
+  State& log = state();
+  const std::lock_guard lock(log.mutex);
+  const spdlog::details::log_msg line("ferry", level, {text.data(), text.size()});
+  if (level >= spdlog::level::info) {
+    if (!log.status.empty()) std::fputs(kEraseLine, stderr);
+    log.console.log(line);
+    std::fputs(log.status.c_str(), stderr);
+  }
+  if (log.file) return write_to_file(log, line);
+  log.backlog.emplace_back(line);
+  if (log.backlog.size() > kBacklogLines) log.backlog.pop_front();
+}
+
+// A wrapped line could not be erased again.
+std::string_view fit_to_terminal(std::string_view line) {
+  winsize window{};
+  if (ioctl(STDERR_FILENO, TIOCGWINSZ, &window) != 0 || window.ws_col == 0) return line;
+  int columns = 0;
+  for (size_t at = 0; at < line.size(); ++at) {
+    const bool starts_character = (line[at] & 0xC0) != 0x80;
+    if (starts_character && ++columns >= window.ws_col) return line.substr(0, at);
+  }
+  return line;
+}
+
+}  // namespace
+
+void debug(std::string_view message) { write(spdlog::level::debug, message); }
+
+void info(std::string_view message) { write(spdlog::level::info, message); }
+
+void warn(std::string_view message) {
+  write(spdlog::level::warn, "warning: " + std::string(message));
+}
+
+void error(std::string_view message, std::string_view hint) {
+  write(spdlog::level::err, "error: " + std::string(message));
+  if (!hint.empty()) write(spdlog::level::err, "hint: " + std::string(hint));
+}
+
+bool on_terminal() {
+  const char* kind = std::getenv("TERM");
+  return isatty(STDERR_FILENO) == 1 && (kind == nullptr || std::string_view(kind) != "dumb");
+}
+
+void status(std::string_view line) {
+  if (!on_terminal()) return;
+  State& log = state();
+  const std::lock_guard lock(log.mutex);
+  if (line.empty() && log.status.empty()) return;
+  log.status = fit_to_terminal(line);
+  std::fputs((kEraseLine + log.status).c_str(), stderr);
+}
+
+ToFile::ToFile(const std::filesystem::path& file) {
+  State& log = state();
+  const std::lock_guard lock(log.mutex);
+  try {
+    log.file = std::make_unique<spdlog::sinks::basic_file_sink_st>(file.string());
+  } catch (const spdlog::spdlog_ex& failure) {
+    throw Error(failure.what(), "set run.dir to a folder that you can write to");
+  }
+  log.file->set_pattern("%Y-%m-%d %H:%M:%S.%e %v");
+  for (const auto& line : log.backlog) {
+    if (log.file) write_to_file(log, line);
+  }
+  log.backlog.clear();
+}
+
+ToFile::~ToFile() {
+  State& log = state();
+  const std::lock_guard lock(log.mutex);
+  log.file.reset();
+}
+
+}  // namespace ferry::log

@@ -1,0 +1,30 @@
+#include <ferry/base/program.h>
+
+#include <ferry/base/error.h>
+#include <ferry/base/log.h>
+
+namespace ferry {
+
+int run_program(const std::function<int()>& body) noexcept {
+  try {
+    return body();
+  } catch (const Stopped& stop) {
+    log::status({});
+    log::info(stop.what());
+    if (!stop.hint().empty()) log::info(stop.hint());
+    return 128 + stop.signal();
+  } catch (const Error& error) {
+    log::status({});
+    log::error(error.what(), error.hint());
+    return dynamic_cast<const InputError*>(&error) != nullptr ? 2 : 1;
+  } catch (const std::exception& error) {
+    log::status({});
+    // libtorch appends a stack trace, which only buries the cause.
+    const std::string_view message = error.what();
+    log::error(message.substr(0, message.find("\nException raised from")),
+               "`ferry doctor` checks this machine for known causes");
+    return 1;
+  }
+}
+
+}  // namespace ferry

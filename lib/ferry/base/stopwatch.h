@@ -1,0 +1,18 @@
+#pragma once
+
+#include <chrono>
+
+namespace ferry {
+
+// Steady time: WSL's wall clock jumps after Windows has slept.
+class Stopwatch {
+ public:
+  double seconds() const { return std::chrono::duration<double>(Clock::now() - start_).count(); }
+  void restart() { start_ = Clock::now(); }
+
+ private:
+  using Clock = std::chrono::steady_clock;
+  Clock::time_point start_ = Clock::now();
+};
+
+}  // namespace ferry

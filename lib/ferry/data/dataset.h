@@ -1,0 +1,48 @@
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <span>
+#include <string>
+#include <vector>
+
+namespace ferry {
+
+/// Height x width x channels bytes, row after row.
+struct RawShape {
+  int height = 0;
+  int width = 0;
+  int channels = 0;
+};
+
+/// One sample as it is stored.
+struct Record {
+  /// An image file's bytes, or pixels where `raw` is set.
+  std::vector<uint8_t> bytes;
+  std::optional<RawShape> raw;
+};
+
+/// Labelled images. Every method may be called from several threads at once.
+class Dataset {
+ public:
+  virtual ~Dataset() = default;
+
+  virtual size_t size() const = 0;
+  virtual int64_t label(size_t index) const = 0;
+  /// Overwrites `record`, reusing its memory. An InputError means that this one sample is
+  /// unreadable; any other exception, that the source as a whole has failed.
+  virtual void read(size_t index, Record& record) const = 0;
+
+  /// What messages call the sample: its file, where it has one.
+  virtual std::string name(size_t index) const { return "sample " + std::to_string(index); }
+
+  /// Names this dataset from run to run, so that its pixels can be kept on disk. Empty: never.
+  virtual std::string cache_key() const { return {}; }
+  /// Changes whenever the sample's name or content does. The source is asked once a run.
+  virtual uint64_t version(size_t /*index*/) const { return 0; }
+
+  /// A hint that samples will be wanted in this order; returns at once.
+  virtual void will_read(std::span<const uint32_t> /*order*/) const {}
+};
+
+}  // namespace ferry

@@ -1,0 +1,5 @@
+if(FERRY_WITH_CUDA)
+  ferry_module(kernels USES cudart)
+else()
+  add_library(ferry_kernels INTERFACE)
+endif()

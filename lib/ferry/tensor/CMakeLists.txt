@@ -1,0 +1,1 @@
+ferry_module(tensor USES base libtorch)

@@ -1,0 +1,44 @@
+#pragma once
+
+#include <ATen/core/Tensor.h>
+
+#include <functional>
+#include <memory>
+#include <string>
+#include <utility>
+#include <vector>
+
+namespace ferry {
+
+using NamedTensors = std::vector<std::pair<std::string, at::Tensor>>;
+
+/// A handle to any `torch::nn` module whose `forward` takes one tensor and returns one. It spares
+/// the rest of the library the `torch::nn` headers.
+class Model {
+ public:
+  template <class Module>
+  Model(const std::shared_ptr<Module>& module)
+      : forward_([module](const at::Tensor& inputs) { return module->forward(inputs); }),
+        parameters_([module] { return module->named_parameters().pairs(); }),
+        buffers_([module] { return module->named_buffers().pairs(); }),
+        set_training_([module](bool on) { module->train(on); }) {}
+
+  at::Tensor forward(const at::Tensor& inputs) const { return forward_(inputs); }
+  NamedTensors parameters() const { return parameters_(); }
+  NamedTensors buffers() const { return buffers_(); }
+  void set_training(bool on) const { set_training_(on); }
+
+  /// Parameters and buffers, under the names of PyTorch's `state_dict()`.
+  NamedTensors state() const;
+
+  /// Moves the tensors in place, floating ones to `dtype`, and 4-D ones to channels-last.
+  void to(at::Device device, at::ScalarType dtype = at::kFloat) const;
+
+ private:
+  std::function<at::Tensor(const at::Tensor&)> forward_;
+  std::function<NamedTensors()> parameters_;
+  std::function<NamedTensors()> buffers_;
+  std::function<void(bool)> set_training_;
+};
+
+}  // namespace ferry

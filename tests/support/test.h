@@ -1,0 +1,32 @@
+// Catch2 under one name: Debian 12 and Ubuntu 22.04 have version 2, Ubuntu 24.04 has 3.
+#pragma once
+
+#if __has_include(<catch2/catch_test_macros.hpp>)
+#include <catch2/catch_approx.hpp>
+#include <catch2/catch_test_macros.hpp>
+#include <catch2/generators/catch_generators.hpp>
+#include <catch2/generators/catch_generators_range.hpp>
+using Catch::Approx;
+#else
+#include <catch2/catch.hpp>
+#endif
+
+#include <cstdio>
+
+#include "support/support.h"
+
+// Ends the case; CTest reports it as skipped.
+#define SKIP_UNLESS(condition, reason)      \
+  do {                                      \
+    if (!(condition)) {                     \
+      std::printf("SKIPPED: %s\n", reason); \
+      return;                               \
+    }                                       \
+  } while (false)
+
+#define CHECK_CONTAINS(text, part)                     \
+  do {                                                 \
+    const std::string whole_text(text);                \
+    INFO(whole_text);                                  \
+    CHECK(whole_text.find(part) != std::string::npos); \
+  } while (false)
