@@ -13,6 +13,7 @@ target_link_libraries(ferry_libtorch INTERFACE "${torch_lib}/libtorch_cpu.so" "$
 set(FERRY_WITH_CUDA OFF)
 if(EXISTS "${torch_lib}/libtorch_cuda.so")
   set(FERRY_WITH_CUDA ON)
+  set(FERRY_WITH_KERNELS ON)
   set(cuda_root "${site_packages}/nvidia/cu13")
   set(CMAKE_CUDA_RUNTIME_LIBRARY None)
   enable_language(CUDA)

@@ -1,7 +1,8 @@
 # ferry_module(NAME USES modules... [LINKS libraries...] [EXCLUDE files...])
 #
-# Makes ferry_NAME from the sources under the current folder. A file under cuda/ is built only
-# with a CUDA libtorch, and one under no_cuda/ only without, so that callers need no #ifdef.
+# Makes ferry_NAME from the sources under the current folder. So that callers need no #ifdef, a
+# file under cuda/ is built only with a CUDA libtorch and one under no_cuda/ only without; one
+# under nvcc/ is built only with Ferry's own kernels and one under no_nvcc/ only without.
 function(ferry_module name)
   cmake_parse_arguments(PARSE_ARGV 1 arg "" "" "USES;LINKS;EXCLUDE")
   ferry_glob_sources(sources)
@@ -20,6 +21,11 @@ function(ferry_glob_sources out)
     list(FILTER sources EXCLUDE REGEX "(^|/)no_cuda/")
   else()
     list(FILTER sources EXCLUDE REGEX "(^|/)cuda/")
+  endif()
+  if(FERRY_WITH_KERNELS)
+    list(FILTER sources EXCLUDE REGEX "(^|/)no_nvcc/")
+  else()
+    list(FILTER sources EXCLUDE REGEX "(^|/)nvcc/|[.]cu$")
   endif()
   set(${out} ${sources} PARENT_SCOPE)
 endfunction()

@@ -15,7 +15,43 @@ function(ferry_tests module)
   target_compile_options(test_${module} PRIVATE $<$<COMPILE_LANGUAGE:CXX>:-O0>)
   catch_discover_tests(test_${module} TEST_PREFIX "${module}: "
     WORKING_DIRECTORY "${PROJECT_SOURCE_DIR}"
-    PROPERTIES SKIP_REGULAR_EXPRESSION "SKIPPED:" LABELS ${module} TIMEOUT 600)
+    # A case that skips one part and fails in another has failed.
+    PROPERTIES SKIP_REGULAR_EXPRESSION "SKIPPED:.*(All tests passed|- none -)" LABELS ${module}
+               TIMEOUT 600)
 endfunction()
 
-ferry_add_folders("${CMAKE_CURRENT_SOURCE_DIR}" ${FERRY_MODULES} cli setup)
+# Each tests/MODULE/test_*.py is one test, run by pytest.
+function(ferry_pytests module)
+  file(GLOB files CONFIGURE_DEPENDS "${module}/test_*.py")
+  foreach(file IN LISTS files)
+    cmake_path(GET file FILENAME name)
+    if(FERRY_PYTHON)
+      add_test(NAME "${module}: ${name}" COMMAND "${FERRY_PYTHON}" -m pytest -q -ra "${file}")
+    else()
+      add_test(NAME "${module}: ${name}" COMMAND "${CMAKE_COMMAND}" -E echo
+        "SKIPPED: needs -DFERRY_PYTHON=<a Python with pytest>\n1 skipped in 0s")
+    endif()
+    set_tests_properties("${module}: ${name}" PROPERTIES WORKING_DIRECTORY "${PROJECT_SOURCE_DIR}"
+      SKIP_REGULAR_EXPRESSION "\n[0-9]+ skipped in " LABELS ${module} TIMEOUT 1200)
+  endforeach()
+endfunction()
+
+set(FERRY_PYTHON "$ENV{FERRY_PYTHON}" CACHE FILEPATH
+  "A Python with pytest, torch, torchvision and safetensors, which tests compare Ferry with")
+
+# Every test inherits CTest's own environment.
+file(CONFIGURE OUTPUT environment.cmake @ONLY CONTENT [==[
+set(ENV{FERRY_BIN} [[@CMAKE_RUNTIME_OUTPUT_DIRECTORY@]])
+set(ENV{FERRY_PYTHON} [[@FERRY_PYTHON@]])
+set(ENV{PYTHONDONTWRITEBYTECODE} 1)
+]==])
+set_property(DIRECTORY APPEND PROPERTY TEST_INCLUDE_FILES "${CMAKE_CURRENT_BINARY_DIR}/environment.cmake")
+
+set(suites ${FERRY_MODULES} setup)
+if(FERRY_WITH_TORCH)
+  list(APPEND suites cli)
+endif()
+ferry_add_folders("${CMAKE_CURRENT_SOURCE_DIR}" ${suites})
+foreach(suite IN LISTS suites)
+  ferry_pytests(${suite})
+endforeach()
