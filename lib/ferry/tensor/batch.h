@@ -35,6 +35,9 @@ class BatchSource {
   /// Nothing at the end of the epoch. The tensors are ready on the caller's current stream, and
   /// stay valid for as long as the caller holds them.
   virtual std::optional<Batch> next() = 0;
+
+  /// The caller has run a step, and holds all the device memory that it needs.
+  virtual void settled() {}
 };
 
 }  // namespace ferry

@@ -1,0 +1,88 @@
+#pragma once
+
+#include <ATen/core/Tensor.h>
+
+#include <cstdint>
+#include <memory>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include <ferry/data/dataset.h>
+#include <ferry/feed/options.h>
+#include <ferry/feed/report.h>
+#include <ferry/tensor/batch.h>
+
+namespace ferry {
+
+/// Turns a dataset into batches on a device:
+///
+///   Loader batches(source.train, {.batch_size = 256}, Split::training, at::kCUDA);
+///   for (const Batch& batch : batches.epoch(0)) ...
+///
+/// Options still automatic are fitted to `dataset`; to give two splits the same preprocessing,
+/// call `fit_to_data` first. For training, reading begins at once. Only `next` and `settled` call
+/// CUDA, on the caller's thread. A worker's error is thrown by `next`.
+class Loader : public BatchSource {
+ public:
+  Loader(std::shared_ptr<const Dataset> dataset, LoaderOptions options, Split split,
+         at::Device device, at::ScalarType dtype = at::kFloat);
+  ~Loader() override;
+
+  at::Device device() const override;
+  /// Validation gives fewer if a whole batch is unreadable.
+  int64_t batches_per_epoch() const override;
+  void start(int64_t epoch, int64_t first_batch) override;
+  std::optional<Batch> next() override;
+  /// Lets the pixel cache have the GPU memory that is still free. Implied by the 32nd batch.
+  void settled() override;
+
+  class Epoch;
+  /// Starts that epoch, for a range-based `for`.
+  Epoch epoch(int64_t number);
+
+  /// As fitted.
+  const LoaderOptions& options() const;
+  /// The dataset's indices of the samples in the last batch.
+  const std::vector<uint32_t>& last_samples() const;
+
+  /// These four may be called from any thread. Those found so far, sorted by name.
+  std::vector<SkippedFile> skipped_files() const;
+  /// One line: where pixels may be kept, or once some are, where they are.
+  std::string describe_cache() const;
+  LoaderTimes times() const;
+  /// Gives up half of the pixels in RAM for good, and returns how many bytes that was.
+  uint64_t release_memory();
+
+ private:
+  struct State;
+  std::unique_ptr<State> state_;
+};
+
+/// Its own iterator, good for one pass.
+class Loader::Epoch {
+ public:
+  struct End {};
+
+  explicit Epoch(Loader& loader) : loader_(&loader) {}
+
+  Epoch begin() const { return ++Epoch(*loader_); }
+  End end() const { return {}; }
+  bool operator!=(End /*end*/) const { return batch_.has_value(); }
+  const Batch& operator*() const { return *batch_; }
+  Epoch& operator++() {
+    batch_ = loader_->next();
+    return *this;
+  }
+
+ private:
+  Loader* loader_;
+  std::optional<Batch> batch_;
+};
+
+/// From N x H x W x C bytes to a model's inputs, as a Loader makes them, in one kernel on the
+/// current stream. `mean` and `std` are as in LoaderOptions.
+at::Tensor normalize_images(const at::Tensor& images, const std::vector<double>& mean,
+                            const std::vector<double>& std, at::ScalarType dtype);
+
+}  // namespace ferry
