@@ -1,0 +1,1 @@
+ferry_module(platform USES base)

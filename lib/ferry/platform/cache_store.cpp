@@ -1,0 +1,252 @@
+#include <ferry/platform/cache_store.h>
+
+#include <fcntl.h>
+#include <fmt/core.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <cerrno>
+#include <charconv>
+#include <cmath>
+
+#include <ferry/base/error.h>
+#include <ferry/base/hash.h>
+#include <ferry/base/locations.h>
+#include <ferry/base/log.h>
+#include <ferry/base/text.h>
+#include <ferry/platform/disk.h>
+#include <ferry/platform/resources.h>
+
+namespace ferry {
+namespace fs = std::filesystem;
+namespace {
+
+// Locked by the entry's users; its time is that of the last use. Nothing is ever removed from a
+// folder without it.
+constexpr const char* kLockFile = ".entry-lock";
+// The format line, then the description.
+constexpr const char* kAboutFile = ".entry";
+constexpr std::string_view kFormatLine = "ferry cache entry 1\n";
+// What running jobs were promised.
+constexpr const char* kReservedFile = ".entry-reserved";
+// An idle entry's size, so that a million plain files are not measured again for each run.
+constexpr const char* kSizeFile = ".entry-size";
+
+std::optional<uint64_t> read_number(const fs::path& file) {
+  const std::string text = Machine().read(file).value_or("");
+  uint64_t number = 0;
+  const auto result = std::from_chars(text.data(), text.data() + text.size(), number);
+  return result.ec == std::errc() && text.ends_with('\n') ? std::optional(number) : std::nullopt;
+}
+
+// Notes are read under the store's lock and can be done without, so a full disk is no error.
+void write_note(const fs::path& file, const std::string& text) {
+  const FileDescriptor out(open(file.c_str(), O_WRONLY | O_CREAT | O_TRUNC | O_CLOEXEC, 0666));
+  if (!out || write(out.get(), text.data(), text.size()) < 0) unlink(file.c_str());
+}
+
+uint64_t measure(const fs::path& folder) {
+  uint64_t bytes = 0;
+  std::error_code error;
+  for (fs::recursive_directory_iterator entry(folder, error), end; !error && entry != end;
+       entry.increment(error)) {
+    struct stat status{};
+    if (entry->path().filename().native().starts_with(kAboutFile)) continue;
+    if (lstat(entry->path().c_str(), &status) == 0) bytes += status.st_blocks * 512;
+  }
+  return bytes;
+}
+
+CacheListing inspect(const fs::path& folder) {
+  CacheListing entry{.folder = folder};
+  const std::string name = folder.filename();
+  entry.kind = name.substr(0, name.find('-'));
+  const std::string about = Machine().read(folder / kAboutFile).value_or("");
+  if (about.starts_with(kFormatLine)) entry.description = trim(about.substr(kFormatLine.size()));
+  std::error_code ignored;
+  entry.last_used = fs::last_write_time(folder / kLockFile, ignored);
+  entry.in_use = !FileLock(folder / kLockFile).try_lock();
+  const std::optional<uint64_t> noted =
+      entry.in_use ? std::nullopt : read_number(folder / kSizeFile);
+  entry.bytes = noted ? *noted : measure(folder);
+  if (!entry.in_use && !noted) write_note(folder / kSizeFile, fmt::format("{}\n", entry.bytes));
+  const uint64_t promised = entry.in_use ? read_number(folder / kReservedFile).value_or(0) : 0;
+  entry.reserved = std::max(entry.bytes, promised);
+  return entry;
+}
+
+// The lock file goes last, so that what a kill leaves is still counted, and the next open() sees
+// from the missing description that it must start afresh.
+void empty_entry(const fs::path& folder) {
+  std::error_code error;
+  fs::remove(folder / kAboutFile, error);
+  fs::remove(folder / kSizeFile, error);
+  for (fs::directory_iterator entry(folder, error), end; !error && entry != end;
+       entry.increment(error)) {
+    if (entry->path().filename() != kLockFile) fs::remove_all(entry->path(), error);
+    if (error) break;
+  }
+  if (error) throw_file_error("remove", folder, error.value());
+}
+
+void erase_entry(const fs::path& folder) {
+  empty_entry(folder);
+  std::error_code ignored;
+  fs::remove_all(folder, ignored);
+}
+
+uint64_t minus(uint64_t from, uint64_t amount) { return from - std::min(from, amount); }
+
+}  // namespace
+
+CacheStore::CacheStore(fs::path folder, std::optional<uint64_t> limit)
+    : folder_(std::move(folder)), limit_(limit) {}
+
+CacheStore CacheStore::on_disk() {
+  const std::string limit = Machine().variable("FERRY_CACHE_LIMIT").value_or("");
+  if (limit.empty()) return CacheStore(cache_folder() / "data");
+  return CacheStore(cache_folder() / "data", parse_size(limit, "FERRY_CACHE_LIMIT"));
+}
+
+CacheStore CacheStore::in_memory() {
+  const uint64_t owner = hash_bytes(cache_folder().native(), getuid());
+  return CacheStore(fmt::format("/dev/shm/ferry-{:016x}", owner));
+}
+
+FileLock CacheStore::lock() const {
+  std::error_code error;
+  fs::create_directories(folder_.parent_path(), error);
+  // Private, since it holds copies of data that others may not be allowed to read.
+  if (mkdir(folder_.c_str(), 0700) != 0 && errno != EEXIST) {
+    throw_file_error("create", folder_, error ? error.value() : errno);
+  }
+  struct stat status{};
+  if (is_within(folder_, "/dev/shm") && lstat(folder_.c_str(), &status) == 0 &&
+      status.st_uid != geteuid()) {
+    throw Error(folder_.string() + " belongs to another user", "remove it, or use data.stage=ext4");
+  }
+  FileLock store(folder_ / ".lock");
+  store.lock();
+  return store;
+}
+
+CacheEntry CacheStore::open(std::string_view kind, std::string_view key,
+                            std::string_view description) const {
+  const FileLock held = lock();
+  const fs::path folder = folder_ / fmt::format("{}-{:016x}", kind, hash_bytes(key));
+  if (mkdir(folder.c_str(), 0777) != 0 && errno != EEXIST)
+    throw_file_error("create", folder, errno);
+  const bool whole = Machine().read(folder / kAboutFile).value_or("").starts_with(kFormatLine);
+  if (FileLock(folder / kLockFile).try_lock()) {
+    unlink((folder / kReservedFile).c_str());
+    if (!whole) empty_entry(folder);
+  }
+  if (!whole)
+    write_atomically(folder / kAboutFile, fmt::format("{}{}\n", kFormatLine, description));
+  unlink((folder / kSizeFile).c_str());
+  std::error_code ignored;
+  fs::last_write_time(folder / kLockFile, fs::file_time_type::clock::now(), ignored);
+  return {*this, folder};
+}
+
+std::vector<CacheListing> CacheStore::list() const {
+  if (!Machine().exists(folder_)) return {};
+  const FileLock held = lock();
+  return list_locked();
+}
+
+std::vector<CacheListing> CacheStore::list_locked() const {
+  std::vector<CacheListing> entries;
+  std::error_code error;
+  for (fs::directory_iterator entry(folder_, error), end; !error && entry != end;
+       entry.increment(error)) {
+    if (entry->is_symlink() || !Machine().exists(entry->path() / kLockFile)) continue;
+    entries.push_back(inspect(entry->path()));
+  }
+  std::ranges::sort(entries, std::greater(), &CacheListing::last_used);
+  return entries;
+}
+
+bool CacheStore::remove(const CacheListing& entry) const {
+  const FileLock held = lock();
+  if (!Machine().exists(entry.folder / kLockFile)) return true;
+  if (!FileLock(entry.folder / kLockFile).try_lock()) return false;
+  erase_entry(entry.folder);
+  return true;
+}
+
+uint64_t CacheStore::free_space() const {
+  const MountTable mounts;
+  const uint64_t space = disk_space(folder_, mounts).usable();
+  if (mounts.find(folder_).kind != MountKind::memory) return space;
+  return std::min(space, read_memory().available);
+}
+
+uint64_t CacheStore::limit() const { return limit_given(list()); }
+
+uint64_t CacheStore::limit_given(const std::vector<CacheListing>& entries) const {
+  if (limit_) return *limit_;
+  uint64_t could_hold = free_space();
+  for (const CacheListing& entry : entries) could_hold += entry.bytes;
+  return could_hold / 2;
+}
+
+uint64_t CacheStore::reserve(const fs::path& own, uint64_t bytes) const {
+  const FileLock held = lock();
+  std::vector<CacheListing> entries = list_locked();
+  const uint64_t limit = limit_given(entries);
+  uint64_t on_disk = free_space();
+  uint64_t others = 0;
+  uint64_t promised = 0;
+  uint64_t own_bytes = 0;
+  uint64_t own_promise = 0;
+  for (const CacheListing& entry : entries) {
+    if (entry.folder == own) {
+      own_bytes = entry.bytes;
+      own_promise = entry.reserved;
+    } else {
+      others += entry.reserved;
+      promised += entry.reserved - entry.bytes;
+    }
+  }
+  const auto room = [&] {
+    return std::min(minus(limit, others), minus(own_bytes + on_disk, promised));
+  };
+  for (; room() < bytes && !entries.empty(); entries.pop_back()) {
+    const CacheListing& oldest = entries.back();
+    if (oldest.in_use || oldest.folder == own) continue;
+    log::info(fmt::format("cache: removing {} ({}, {}) to make room", oldest.description,
+                          oldest.kind, human_bytes(oldest.bytes)));
+    erase_entry(oldest.folder);
+    others -= oldest.bytes;
+    on_disk += oldest.bytes;
+  }
+  const uint64_t granted = std::min(bytes, std::max(room(), own_bytes));
+  write_note(own / kReservedFile, fmt::format("{}\n", std::max(granted, own_promise)));
+  return granted;
+}
+
+CacheEntry::CacheEntry(CacheStore store, fs::path folder)
+    : store_(std::move(store)), folder_(std::move(folder)), in_use_(folder_ / kLockFile) {
+  in_use_.lock(FileLock::Mode::shared);
+}
+
+uint64_t parse_size(std::string_view text, std::string_view what) {
+  const std::string lower = ascii_lower(trim(text));
+  double amount = -1;
+  const char* end = lower.data() + lower.size();
+  const char* after = std::from_chars(lower.data(), end, amount, std::chars_format::fixed).ptr;
+  std::string_view unit = trim({after, end});
+  if (const size_t power = std::string_view("kmgt").find(unit.substr(0, 1));
+      !unit.empty() && power != std::string_view::npos) {
+    amount = std::ldexp(amount, 10 * static_cast<int>(power + 1));
+    unit.remove_prefix(unit.ends_with("ib") ? 2 : 1);
+  }
+  if (amount >= 0 && amount < 0x1p63 && (unit.empty() || unit == "b")) {
+    return static_cast<uint64_t>(amount);
+  }
+  throw InputError(fmt::format("{}: `{}` is not a size", what, text), "write it like 500M or 20G");
+}
+
+}  // namespace ferry

@@ -1,0 +1,89 @@
+// The data cache: a folder of entries under one size cap, shared by every run of a user.
+#pragma once
+
+#include <cstdint>
+#include <filesystem>
+#include <optional>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include <ferry/platform/file_lock.h>
+
+namespace ferry {
+
+class CacheEntry;
+
+struct CacheListing {
+  // The entry's folder is named KIND-HASH.
+  std::filesystem::path folder;
+  std::string kind;
+  std::string description;
+  uint64_t bytes = 0;
+  // What a running job has reserved; never less than `bytes`.
+  uint64_t reserved = 0;
+  std::filesystem::file_time_type last_used;
+  bool in_use = false;
+};
+
+class CacheStore {
+ public:
+  // Without a `limit`, the cap is half of what the store could grow to on its disk.
+  explicit CacheStore(std::filesystem::path folder, std::optional<uint64_t> limit = {});
+
+  // Under cache_folder(), capped by FERRY_CACHE_LIMIT.
+  static CacheStore on_disk();
+  // Under /dev/shm, where free memory counts as free space.
+  static CacheStore in_memory();
+
+  const std::filesystem::path& folder() const { return folder_; }
+  uint64_t limit() const;
+
+  // The entry for `key`, made empty if there is none. `kind` is one lower-case word, such as
+  // "pixels", and `description` is what `ferry cache` shows. Throws Error where the store cannot
+  // be written.
+  CacheEntry open(std::string_view kind, std::string_view key, std::string_view description) const;
+
+  // The most recently used first.
+  std::vector<CacheListing> list() const;
+  // Returns false, and removes nothing, while a job uses the entry.
+  bool remove(const CacheListing& entry) const;
+
+ private:
+  friend class CacheEntry;
+
+  FileLock lock() const;
+  std::vector<CacheListing> list_locked() const;
+  uint64_t free_space() const;
+  uint64_t limit_given(const std::vector<CacheListing>& entries) const;
+  uint64_t reserve(const std::filesystem::path& entry, uint64_t bytes) const;
+
+  std::filesystem::path folder_;
+  std::optional<uint64_t> limit_;
+};
+
+// A folder in the store, safe from eviction while this lives. Several jobs may hold it at once:
+// they order their writes with a FileLock on a file of their own inside.
+class CacheEntry {
+ public:
+  // Names that start with ".entry" are the store's.
+  const std::filesystem::path& folder() const { return folder_; }
+
+  // Asks to let the entry grow to `bytes` in all, evicting idle entries, least recently used
+  // first. Returns the size it may have in all: less than `bytes` where the cap or the disk's
+  // real free space allows no more. Writes can still fail, since others fill the disk too.
+  uint64_t reserve(uint64_t bytes) const { return store_.reserve(folder_, bytes); }
+
+ private:
+  friend class CacheStore;
+  CacheEntry(CacheStore store, std::filesystem::path folder);
+
+  CacheStore store_;
+  std::filesystem::path folder_;
+  FileLock in_use_;
+};
+
+// "500M", "1.5 GB", "20GiB": in powers of 1024. Anything else is an InputError that names `what`.
+uint64_t parse_size(std::string_view text, std::string_view what);
+
+}  // namespace ferry
