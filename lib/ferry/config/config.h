@@ -1,0 +1,42 @@
+#pragma once
+
+#include <filesystem>
+#include <functional>
+#include <map>
+#include <memory>
+#include <string>
+#include <vector>
+
+namespace ferry {
+
+class Keys;
+struct ConfigValues;
+
+/// Names every key that a program knows.
+using DeclareKeys = std::function<void(Keys&)>;
+
+/// A YAML file, over the files that its `base` key names, under `key=value` overrides.
+class Config {
+ public:
+  /// A bare file name is also looked up among the shipped configs.
+  static Config load(const std::filesystem::path& file,
+                     const std::vector<std::string>& overrides = {});
+
+  /// Fills the declared members. A wrong value, or a key that was not declared, is an InputError
+  /// that says where it was written.
+  void read(const DeclareKeys& declare) const;
+
+  const std::filesystem::path& file() const { return file_; }
+
+ private:
+  std::filesystem::path file_;
+  std::shared_ptr<const ConfigValues> values_;
+};
+
+// The declared members as a config file.
+std::string write_yaml(const DeclareKeys& declare);
+
+// The same values, as YAML text under their dotted keys.
+std::map<std::string, std::string> write_flat(const DeclareKeys& declare);
+
+}  // namespace ferry

@@ -1,0 +1,110 @@
+// From option structs back to YAML.
+#include <fmt/core.h>
+#include <yaml-cpp/emitter.h>
+
+#include <algorithm>
+
+#include <ferry/base/text.h>
+#include <ferry/config/config.h>
+#include <ferry/config/keys.h>
+
+namespace ferry {
+namespace {
+
+// Quoted unless every YAML reader would take it for text.
+std::string yaml_text(const std::string& text) {
+  const auto is_plain = [](unsigned char letter) {
+    return std::isalnum(letter) != 0 || letter == '_' || letter == '/' || letter == '.';
+  };
+  const std::vector<std::string> keywords{"null", "true", "false", "yes", "no", "on", "off"};
+  if (!text.empty() && (std::isalpha(static_cast<unsigned char>(text[0])) != 0 || text[0] == '/') &&
+      std::all_of(text.begin(), text.end(), is_plain) &&
+      std::count(keywords.begin(), keywords.end(), ascii_lower(text)) == 0) {
+    return text;
+  }
+  YAML::Emitter out;
+  out << YAML::DoubleQuoted << text;
+  return out.c_str();
+}
+
+// The shortest text that reads back the same. YAML 1.1 wants a point before an exponent.
+std::string yaml_number(double number) {
+  std::string text = fmt::format("{}", number);
+  const size_t exponent = text.find('e');
+  if (exponent != text.npos && text.find('.') == text.npos) text.insert(exponent, ".0");
+  if (text.ends_with(".0")) text.resize(text.size() - 2);
+  return text;
+}
+
+class Writer final : public Keys {
+ public:
+  std::string yaml;
+  std::map<std::string, std::string> flat;
+
+  void add(const std::string& key, bool& value) override { put(key, value ? "true" : "false"); }
+  void add(const std::string& key, int64_t& value, Range) override {
+    put(key, std::to_string(value));
+  }
+  void add(const std::string& key, double& value, Range) override { put(key, yaml_number(value)); }
+  void add(const std::string& key, std::string& value) override { put(key, yaml_text(value)); }
+  void add(const std::string& key, std::vector<double>& values, Range) override {
+    put_list(key, values, yaml_number);
+  }
+  void add(const std::string& key, std::vector<std::string>& values) override {
+    put_list(key, values, yaml_text);
+  }
+  void choose(const std::string& key, std::string& value,
+              const std::vector<std::string>&) override {
+    add(key, value);
+  }
+
+  void section(const std::string& key, const std::function<void(Keys&)>& declare) override {
+    yaml += indent() + key + ":\n";
+    const std::string outer = std::exchange(prefix_, prefix_ + key + ".");
+    declare(*this);
+    prefix_ = outer;
+  }
+
+  void reject(const std::string&, const std::string&, const std::string&) override {}
+
+ protected:
+  bool is_auto(const std::string& key, bool empty) override {
+    if (empty) put(key, "auto");
+    return empty;
+  }
+
+ private:
+  std::string indent() const {
+    return std::string(2 * std::count(prefix_.begin(), prefix_.end(), '.'), ' ');
+  }
+
+  void put(const std::string& key, const std::string& text) {
+    yaml += indent() + key + ": " + text + "\n";
+    flat[prefix_ + key] = text;
+  }
+
+  template <class T, class Spell>
+  void put_list(const std::string& key, const std::vector<T>& values, Spell spell) {
+    std::vector<std::string> items(values.size());
+    std::transform(values.begin(), values.end(), items.begin(), spell);
+    put(key, fmt::format("[{}]", join(items)));
+  }
+
+  std::string prefix_;
+};
+
+}  // namespace
+
+std::string write_yaml(const DeclareKeys& declare) {
+  Writer writer;
+  declare(writer);
+  return writer.yaml;
+}
+
+std::map<std::string, std::string> write_flat(const DeclareKeys& declare) {
+  Writer writer;
+  declare(writer);
+  return writer.flat;
+}
+
+}  // namespace ferry

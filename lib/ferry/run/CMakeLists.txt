@@ -1,0 +1,1 @@
+ferry_module(run USES config formats LINKS nlohmann_json::nlohmann_json)

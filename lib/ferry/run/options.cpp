@@ -1,0 +1,72 @@
+#include <ferry/run/options.h>
+
+#include <ferry/config/keys.h>
+
+namespace ferry {
+
+OptimizerOptions with_defaults(OptimizerOptions options) {
+  const bool sgd = options.kind == OptimizerKind::sgd;
+  options.lr = options.lr.value_or(sgd ? 0.05 : 1e-3);
+  options.weight_decay = options.weight_decay.value_or(sgd ? 5e-4 : 0.05);
+  return options;
+}
+
+const char* name_of(Precision precision) {
+  constexpr std::array kNames{"auto", "fp32", "tf32", "fp16", "bf16"};
+  return kNames.at(static_cast<size_t>(precision));
+}
+
+void declare(Keys& keys, OptimizerOptions& options) {
+  keys.choose("name", options.kind, {{"sgd", OptimizerKind::sgd}, {"adamw", OptimizerKind::adamw}});
+  keys.add("lr", options.lr, Range::at_least(0));
+  keys.add("weight_decay", options.weight_decay, Range::at_least(0));
+  keys.add("decay_norms_and_biases", options.decay_norms_and_biases);
+  keys.add("momentum", options.momentum, Range::fraction());
+  keys.add("nesterov", options.nesterov);
+  keys.add("beta1", options.beta1, Range::fraction());
+  keys.add("beta2", options.beta2, Range::fraction());
+  keys.add("eps", options.eps, Range::above(0));
+  keys.add("clip_norm", options.clip_norm, Range::at_least(0));
+  keys.add("ema", options.ema, Range::fraction());
+  if (options.kind == OptimizerKind::sgd && options.nesterov && options.momentum == 0) {
+    keys.reject("momentum", "cannot be 0 while `optimizer.nesterov` is true",
+                "set optimizer.nesterov=false too");
+  }
+}
+
+void declare(Keys& keys, ScheduleOptions& options) {
+  keys.choose("name", options.kind,
+              {{"constant", ScheduleKind::constant},
+               {"cosine", ScheduleKind::cosine},
+               {"step", ScheduleKind::step},
+               {"poly", ScheduleKind::poly},
+               {"one_cycle", ScheduleKind::one_cycle}});
+  keys.add("warmup_epochs", options.warmup_epochs, Range::between(0, 1e6));
+  keys.add("final_factor", options.final_factor, Range::between(0, 1));
+  keys.add("milestones", options.milestones, Range::between(0, 1e6));
+  keys.add("gamma", options.gamma, Range::above(0));
+  keys.add("power", options.power, Range::above(0));
+  keys.add("rise", options.rise, Range{0, 1, false, false});
+  if (options.kind == ScheduleKind::one_cycle && options.warmup_epochs > 0) {
+    keys.reject("warmup_epochs", "does not go with one_cycle, which has its own warm-up",
+                "set schedule.rise instead, or schedule.name=cosine");
+  }
+}
+
+void declare(Keys& keys, TrainOptions& options) {
+  keys.add("epochs", options.epochs, Range::between(1, 1e6));
+  keys.add("max_steps", options.max_steps, Range::at_least(0));
+  keys.add("accumulate", options.accumulate, Range::between(1, 1024));
+  std::vector<std::pair<std::string, Precision>> precisions;
+  for (const Precision precision :
+       {Precision::automatic, Precision::fp32, Precision::tf32, Precision::fp16, Precision::bf16}) {
+    precisions.emplace_back(name_of(precision), precision);
+  }
+  keys.choose("precision", options.precision, precisions);
+  keys.add("cuda_graph", options.cuda_graph);
+  keys.add("deterministic", options.deterministic);
+  keys.add("checkpoint_every_steps", options.checkpoint_every_steps, Range::at_least(0));
+  keys.add("checkpoint_every_minutes", options.checkpoint_every_minutes, Range::at_least(0));
+}
+
+}  // namespace ferry

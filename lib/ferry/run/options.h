@@ -1,0 +1,83 @@
+// The options of a training run. They live below libtorch so that configs are checked without it.
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <vector>
+
+namespace ferry {
+
+class Keys;
+
+enum class OptimizerKind { sgd, adamw };
+
+struct OptimizerOptions {
+  OptimizerKind kind = OptimizerKind::sgd;
+  /// Unset: 0.05 for SGD and 0.001 for AdamW.
+  std::optional<double> lr;
+  /// Unset: 0.0005 for SGD and 0.05 for AdamW.
+  std::optional<double> weight_decay;
+  /// False spares parameters of one dimension.
+  bool decay_norms_and_biases = true;
+  /// SGD only.
+  double momentum = 0.9;
+  bool nesterov = false;
+  /// AdamW only.
+  double beta1 = 0.9;
+  double beta2 = 0.999;
+  double eps = 1e-8;
+  /// The most that the norm of all gradients together may be; 0 for no limit.
+  double clip_norm = 0;
+  /// The decay of a moving average of the weights; 0 keeps none.
+  double ema = 0;
+};
+
+// With `lr` and `weight_decay` set.
+OptimizerOptions with_defaults(OptimizerOptions options);
+
+enum class ScheduleKind { constant, cosine, step, poly, one_cycle };
+
+struct ScheduleOptions {
+  ScheduleKind kind = ScheduleKind::cosine;
+  /// A linear rise before any schedule but one_cycle, which has its own.
+  double warmup_epochs = 0;
+  /// Where cosine and poly end, as a share of the full rate.
+  double final_factor = 0;
+  /// step multiplies the rate by `gamma` after each of these epochs. Empty: after each third.
+  std::vector<double> milestones;
+  double gamma = 0.1;
+  /// The exponent of poly.
+  double power = 0.9;
+  /// The share of the run in which one_cycle rises.
+  double rise = 0.3;
+};
+
+enum class Precision { automatic, fp32, tf32, fp16, bf16 };
+
+const char* name_of(Precision precision);
+
+struct TrainOptions {
+  /// Unset: an Experiment fits it to the data, and a Trainer runs one.
+  std::optional<int64_t> epochs;
+  /// Stops early, leaving the schedule as it is; 0 for no limit.
+  int64_t max_steps = 0;
+  /// Batches whose gradients are averaged into each step.
+  int accumulate = 1;
+  Precision precision = Precision::automatic;
+  /// Unset: on for Ferry's own models and losses, and off for yours, because a CUDA graph
+  /// silently freezes whatever the host computed while it was captured.
+  std::optional<bool> cuda_graph;
+  /// Only GPU kernels that repeat bit for bit.
+  bool deterministic = false;
+  /// 0 turns either off.
+  int64_t checkpoint_every_steps = 0;
+  double checkpoint_every_minutes = 2;
+  ScheduleOptions schedule;
+};
+
+void declare(Keys& keys, OptimizerOptions& options);
+void declare(Keys& keys, ScheduleOptions& options);
+// All but the schedule, which has a section of its own.
+void declare(Keys& keys, TrainOptions& options);
+
+}  // namespace ferry

@@ -1,0 +1,23 @@
+// Which settings may differ between a run and the command that resumes it.
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include <ferry/run/progress.h>
+
+namespace ferry {
+
+// Each is "key: before -> now".
+struct Differences {
+  // These leave it the same run: more epochs, other workers.
+  std::vector<std::string> harmless;
+  // These make it another run, though one that the checkpoint can start: a lower rate.
+  std::vector<std::string> allowed;
+  std::vector<std::string> refused;
+};
+
+// A key that only one side has was added by another release, and is passed over.
+Differences compare_settings(const FlatSettings& before, const FlatSettings& now);
+
+}  // namespace ferry
