@@ -1,0 +1,34 @@
+#include <ferry/doctor/detail/json.h>
+
+#include <nlohmann/json.hpp>
+
+namespace ferry::doctor {
+namespace {
+
+void copy_scalars(const nlohmann::json& object, const std::string& prefix, Record& record) {
+  for (const auto& [name, value] : object.items()) {
+    if (value.is_string()) {
+      record.set(prefix + name, value.get<std::string>());
+    } else if (value.is_number() || value.is_boolean()) {
+      record.set(prefix + name, value.dump());
+    } else if (value.is_object() && prefix.empty()) {
+      copy_scalars(value, name + ".", record);
+    }
+  }
+}
+
+}  // namespace
+
+std::optional<Record> flatten_json(std::string_view json) {
+  const auto parsed = nlohmann::json::parse(json, nullptr, /*allow_exceptions=*/false);
+  if (!parsed.is_object()) return std::nullopt;
+  Record record;
+  copy_scalars(parsed, "", record);
+  return record;
+}
+
+std::string json_string(std::string_view text) {
+  return nlohmann::json(text).dump(-1, ' ', false, nlohmann::json::error_handler_t::replace);
+}
+
+}  // namespace ferry::doctor
