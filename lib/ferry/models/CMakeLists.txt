@@ -1,0 +1,1 @@
+ferry_module(models USES ops config)

@@ -1,0 +1,11 @@
+// The shipped models. Their options hold no `auto`.
+#pragma once
+
+#include <ferry/models/registry.h>
+
+namespace ferry {
+
+Model make_resnet(int depth, const ModelOptions& options, const ModelShape& shape);
+Model make_small_cnn(const ModelOptions& options, const ModelShape& shape);
+
+}  // namespace ferry

@@ -1,0 +1,35 @@
+#pragma once
+
+#include <optional>
+#include <vector>
+
+#include <ferry/models/layers.h>
+#include <ferry/models/registry.h>
+
+namespace ferry {
+
+// A ResNet without its classifier. Its layers become children of `owner`, named as in torchvision.
+class ResNetTrunk {
+ public:
+  static constexpr int stage_count = 4;
+
+  ResNetTrunk(torch::nn::Module& owner, int depth, Stem stem, int64_t channels);
+
+  Features stem(const at::Tensor& images, bool max_pool) const;
+  Features stage(int index, Features input) const;
+  int64_t stage_width(int index) const { return (int64_t{64} << index) * expansion_; }
+
+ private:
+  struct Block {
+    std::vector<ConvNorm> layers;
+    std::optional<ConvNorm> downsample;
+  };
+
+  Block make_block(torch::nn::Module& owner, int64_t in, int64_t out, int64_t stride) const;
+
+  int64_t expansion_;
+  ConvNorm stem_;
+  std::vector<std::vector<Block>> stages_;
+};
+
+}  // namespace ferry

@@ -1,0 +1,62 @@
+#include <ferry/models/layers.h>
+
+#include <ATen/ops/empty.h>
+#include <ATen/ops/linear.h>
+#include <ATen/ops/ones.h>
+#include <ATen/ops/zeros.h>
+
+#include <cmath>
+
+namespace ferry {
+
+Conv::Conv(const ConvOptions& options)
+    : state_{.stride = options.stride, .padding = options.kernel / 2, .groups = options.groups} {
+  const auto fan_out = static_cast<double>(options.out * options.kernel * options.kernel);
+  const at::Tensor weight =
+      at::empty({options.out, options.in / options.groups, options.kernel, options.kernel});
+  state_.weight = register_parameter("weight", weight.normal_(0, std::sqrt(2 / fan_out)));
+  if (options.bias) state_.bias = register_parameter("bias", at::zeros({options.out}));
+}
+
+BatchNorm::BatchNorm(int64_t channels) {
+  state_.weight = register_parameter("weight", at::ones({channels}));
+  state_.bias = register_parameter("bias", at::zeros({channels}));
+  state_.running_mean = register_buffer("running_mean", at::zeros({channels}));
+  state_.running_var = register_buffer("running_var", at::ones({channels}));
+  state_.batches_tracked = register_buffer("num_batches_tracked", at::zeros({}, at::kLong));
+}
+
+Features BatchNorm::forward(const at::Tensor& input, const Epilogue& then) const {
+  return normalize(input, state(), then);
+}
+
+Normalization BatchNorm::state() const {
+  Normalization state = state_;
+  state.training = is_training();
+  return state;
+}
+
+Linear::Linear(int64_t in, int64_t out) {
+  const double bound = 1 / std::sqrt(static_cast<double>(in));
+  weight = register_parameter("weight", at::empty({out, in}).uniform_(-bound, bound));
+  bias = register_parameter("bias", at::empty({out}).uniform_(-bound, bound));
+}
+
+at::Tensor Linear::forward(const at::Tensor& input) const {
+  return at::linear(input, weight, bias);
+}
+
+ConvNorm::ConvNorm(torch::nn::Module& owner, const std::string& conv_name,
+                   const std::string& norm_name, const ConvOptions& options)
+    : conv_(owner.register_module(conv_name, std::make_shared<Conv>(options))),
+      norm_(owner.register_module(norm_name, std::make_shared<BatchNorm>(options.out))) {}
+
+Features ConvNorm::operator()(const at::Tensor& input, const Epilogue& then) const {
+  return convolve_normalize(input, conv_->state(), norm_->state(), then);
+}
+
+torch::nn::Module& add_group(torch::nn::Module& owner, const std::string& name) {
+  return *owner.register_module(name, std::make_shared<torch::nn::Module>());
+}
+
+}  // namespace ferry

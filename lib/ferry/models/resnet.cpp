@@ -1,0 +1,98 @@
+// He et al., "Deep Residual Learning for Image Recognition", 2015, as torchvision lays it out.
+#include <array>
+
+#include <ferry/models/detail/builtin.h>
+#include <ferry/models/detail/resnet_trunk.h>
+
+namespace ferry {
+namespace {
+
+class ResNet : public torch::nn::Module {
+ public:
+  ResNet(int depth, Stem stem, const ModelShape& shape)
+      : max_pool_(stem != Stem::small),
+        trunk_(*this, depth, stem, shape.channels),
+        classifier_(register_module(
+            "fc", std::make_shared<Linear>(trunk_.stage_width(ResNetTrunk::stage_count - 1),
+                                           shape.classes))) {}
+
+  at::Tensor forward(const at::Tensor& images) const {
+    Features features = trunk_.stem(images, max_pool_);
+    for (int stage = 0; stage < ResNetTrunk::stage_count; ++stage) {
+      features = trunk_.stage(stage, std::move(features));
+    }
+    return classifier_->forward(features.main.mean({2, 3}));
+  }
+
+ private:
+  bool max_pool_;
+  ResNetTrunk trunk_;
+  std::shared_ptr<Linear> classifier_;
+};
+
+}  // namespace
+
+ResNetTrunk::ResNetTrunk(torch::nn::Module& owner, int depth, Stem stem, int64_t channels)
+    : expansion_(depth >= 50 ? 4 : 1),
+      stem_(owner, "conv1", "bn1",
+            stem == Stem::small ? ConvOptions{.in = channels, .out = 64}
+                                : ConvOptions{.in = channels, .out = 64, .kernel = 7, .stride = 2}),
+      stages_(stage_count) {
+  const auto block_counts = depth == 18 ? std::array{2, 2, 2, 2} : std::array{3, 4, 6, 3};
+  int64_t in = 64;
+  for (int stage = 0; stage < stage_count; ++stage) {
+    torch::nn::Module& group = add_group(owner, "layer" + std::to_string(stage + 1));
+    for (int block = 0; block < block_counts[stage]; ++block) {
+      const int64_t stride = stage > 0 && block == 0 ? 2 : 1;
+      stages_[stage].push_back(
+          make_block(add_group(group, std::to_string(block)), in, stage_width(stage), stride));
+      in = stage_width(stage);
+    }
+  }
+}
+
+ResNetTrunk::Block ResNetTrunk::make_block(torch::nn::Module& owner, int64_t in, int64_t out,
+                                           int64_t stride) const {
+  Block block;
+  const auto add = [&](const ConvOptions& options) {
+    const std::string number = std::to_string(block.layers.size() + 1);
+    block.layers.emplace_back(owner, "conv" + number, "bn" + number, options);
+  };
+  if (expansion_ == 1) {
+    add({.in = in, .out = out, .stride = stride});
+    add({.in = out, .out = out});
+  } else {
+    const int64_t narrow = out / expansion_;
+    add({.in = in, .out = narrow, .kernel = 1});
+    add({.in = narrow, .out = narrow, .stride = stride});
+    add({.in = narrow, .out = out, .kernel = 1});
+  }
+  if (stride != 1 || in != out) {
+    block.downsample.emplace(add_group(owner, "downsample"), "0", "1",
+                             ConvOptions{.in = in, .out = out, .kernel = 1, .stride = stride});
+  }
+  return block;
+}
+
+Features ResNetTrunk::stem(const at::Tensor& images, bool max_pool) const {
+  return stem_(images, {.activation = Activation::relu, .max_pool = max_pool});
+}
+
+Features ResNetTrunk::stage(int index, Features input) const {
+  for (const Block& block : stages_[index]) {
+    at::Tensor branch = input.main;
+    for (size_t layer = 0; layer + 1 < block.layers.size(); ++layer) {
+      branch = block.layers[layer](branch, {.activation = Activation::relu}).main;
+    }
+    const at::Tensor shortcut =
+        block.downsample ? (*block.downsample)(input.skip).main : input.skip;
+    input = block.layers.back()(branch, {.residual = shortcut, .activation = Activation::relu});
+  }
+  return input;
+}
+
+Model make_resnet(int depth, const ModelOptions& options, const ModelShape& shape) {
+  return std::make_shared<ResNet>(depth, options.stem, shape);
+}
+
+}  // namespace ferry
