@@ -1,4 +1,4 @@
-if(FERRY_WITH_CUDA)
+if(FERRY_WITH_KERNELS)
   ferry_module(kernels USES cudart)
 else()
   add_library(ferry_kernels INTERFACE)
