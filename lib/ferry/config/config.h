@@ -26,6 +26,9 @@ class Config {
   /// that says where it was written.
   void read(const DeclareKeys& declare) const;
 
+  // One value as it was written, unchecked; empty when it is not set.
+  std::string text(const std::string& dotted_key) const;
+
   const std::filesystem::path& file() const { return file_; }
 
  private:

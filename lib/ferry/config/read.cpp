@@ -225,6 +225,11 @@ class Reader final : public Keys {
 
 }  // namespace
 
+std::string Config::text(const std::string& dotted_key) const {
+  const auto found = values_->by_key.find(dotted_key);
+  return found == values_->by_key.end() ? "" : join(found->second.items);
+}
+
 void Config::read(const DeclareKeys& declare) const {
   Reader reader(*values_, file_.string());
   declare(reader);

@@ -1,1 +1,1 @@
-ferry_module(tensor USES base libtorch)
+ferry_module(tensor USES formats libtorch)

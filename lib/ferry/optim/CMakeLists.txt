@@ -1,0 +1,1 @@
+ferry_module(optim USES tensor run LINKS ferry_kernels)

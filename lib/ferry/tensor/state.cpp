@@ -1,0 +1,120 @@
+#include <ferry/tensor/state.h>
+
+#include <ATen/Context.h>
+#include <ATen/ops/empty.h>
+#include <ATen/ops/stack.h>
+#include <c10/core/GradMode.h>
+
+#include <array>
+#include <cstring>
+
+#include <ferry/base/error.h>
+
+namespace ferry {
+namespace {
+
+constexpr std::array<std::pair<const char*, at::ScalarType>, 13> kTypes{{{"F64", at::kDouble},
+                                                                         {"F32", at::kFloat},
+                                                                         {"F16", at::kHalf},
+                                                                         {"BF16", at::kBFloat16},
+                                                                         {"I64", at::kLong},
+                                                                         {"I32", at::kInt},
+                                                                         {"I16", at::kShort},
+                                                                         {"I8", at::kChar},
+                                                                         {"U64", at::kUInt64},
+                                                                         {"U32", at::kUInt32},
+                                                                         {"U16", at::kUInt16},
+                                                                         {"U8", at::kByte},
+                                                                         {"BOOL", at::kBool}}};
+
+RawTensor raw_copy(const std::string& name, const at::Tensor& tensor) {
+  for (const auto& [spelling, type] : kTypes) {
+    if (type != tensor.scalar_type()) continue;
+    const auto host = std::make_shared<at::Tensor>(at::empty(tensor.sizes(), type));
+    host->copy_(tensor.detach());
+    return {.dtype = spelling,
+            .shape = tensor.sizes().vec(),
+            .bytes = {static_cast<const char*>(host->const_data_ptr()), host->nbytes()},
+            .owner = host};
+  }
+  throw Error(c10::str("cannot save ", name, ": safetensors has no ", tensor.scalar_type()));
+}
+
+std::vector<std::pair<std::string, at::Generator>> generators(at::Device device) {
+  std::vector<std::pair<std::string, at::Generator>> named;
+  named.emplace_back("random/cpu", at::globalContext().defaultGenerator(at::kCPU));
+  if (device.is_cuda()) {
+    named.emplace_back("random/cuda", at::globalContext().defaultGenerator(device));
+  }
+  return named;
+}
+
+}  // namespace
+
+RawTensors snapshot(const NamedTensors& tensors, const std::string& prefix) {
+  RawTensors raw;
+  for (const auto& [name, tensor] : tensors) {
+    if (tensor.defined()) raw[prefix + name] = raw_copy(name, tensor);
+  }
+  return raw;
+}
+
+at::Tensor tensor_of(const RawTensor& raw) {
+  for (const auto& [spelling, type] : kTypes) {
+    if (raw.dtype != spelling) continue;
+    at::Tensor tensor = at::empty(raw.shape, type);
+    if (tensor.nbytes() > 0) std::memcpy(tensor.data_ptr(), raw.bytes.data(), tensor.nbytes());
+    return tensor;
+  }
+  throw InputError("tensors of type " + raw.dtype + " are not supported");
+}
+
+void restore(const NamedTensors& tensors, const RawTensors& saved, const std::string& prefix) {
+  const c10::NoGradGuard no_grad;
+  for (const auto& [name, tensor] : tensors) {
+    if (!tensor.defined()) continue;
+    const auto found = saved.find(prefix + name);
+    const char* hint = "use the model and optimizer that it was saved from";
+    if (found == saved.end()) throw InputError("the saved state lacks " + prefix + name, hint);
+    if (tensor.sizes() != at::IntArrayRef(found->second.shape)) {
+      throw InputError(
+          c10::str(prefix, name, " was saved with the shape ", at::IntArrayRef(found->second.shape),
+                   ", and now has ", tensor.sizes()),
+          hint);
+    }
+    tensor.copy_(tensor_of(found->second));
+  }
+}
+
+RawTensors under_prefix(const RawTensors& tensors, const std::string& prefix) {
+  RawTensors chosen;
+  for (const auto& [name, tensor] : tensors) {
+    if (name.starts_with(prefix)) chosen[name.substr(prefix.size())] = tensor;
+  }
+  return chosen;
+}
+
+bool has_nan(const NamedTensors& tensors) {
+  std::vector<at::Tensor> flags;
+  for (const auto& [name, tensor] : tensors) {
+    if (tensor.defined() && tensor.is_floating_point()) flags.push_back(tensor.isnan().any());
+  }
+  return !flags.empty() && at::stack(flags).any().item<bool>();
+}
+
+RawTensors snapshot_generators(at::Device device) {
+  RawTensors raw;
+  for (const auto& [name, generator] : generators(device)) {
+    raw[name] = raw_copy(name, generator.get_state());
+  }
+  return raw;
+}
+
+void restore_generators(at::Device device, const RawTensors& saved) {
+  for (auto& [name, generator] : generators(device)) {
+    // A run may move between the CPU and a GPU.
+    if (saved.contains(name)) generator.set_state(tensor_of(saved.at(name)));
+  }
+}
+
+}  // namespace ferry

@@ -1,0 +1,66 @@
+#include <ATen/core/Reduction.h>
+#include <ATen/ops/cross_entropy_loss.h>
+#include <ATen/ops/stack.h>
+
+#include <ferry/train/task.h>
+
+namespace ferry {
+namespace {
+
+// Among fewer classes, being in the top five says little.
+constexpr int64_t kClassesForTop5 = 20;
+
+class Accuracy final : public Metric {
+ public:
+  void reset() override {
+    if (counts_.defined()) counts_.zero_();
+  }
+
+  void update(const at::Tensor& outputs, const Batch& batch) override {
+    const at::Tensor right = outputs.argmax(1).eq(batch.targets);
+    std::vector<at::Tensor> counts{right.new_full({}, right.numel(), at::kLong), right.sum()};
+    if (outputs.size(1) >= kClassesForTop5) {
+      counts.push_back(std::get<1>(outputs.topk(5, 1)).eq(batch.targets.unsqueeze(1)).sum());
+    }
+    const at::Tensor added = at::stack(counts);
+    if (counts_.defined() && counts_.device() == added.device()) {
+      counts_.add_(added);
+    } else {
+      counts_ = added;
+    }
+  }
+
+  Metrics compute() const override {
+    if (!counts_.defined()) return {};
+    const at::Tensor counts = counts_.cpu();
+    const auto share = [&](int at) { return counts[at].item<double>() / counts[0].item<double>(); };
+    Metrics metrics{{"accuracy", share(1)}};
+    if (counts.numel() > 2) metrics["top5_accuracy"] = share(2);
+    return metrics;
+  }
+
+  std::string score_name() const override { return "accuracy"; }
+
+ private:
+  // Samples, those that were right, and those in the top five.
+  at::Tensor counts_;
+};
+
+}  // namespace
+
+Task classification(double label_smoothing) {
+  const auto loss = [label_smoothing](const at::Tensor& outputs, const Batch& batch) {
+    const at::Tensor scores = outputs.element_size() < 4 ? outputs.to(at::kFloat) : outputs;
+    const auto against = [&](const at::Tensor& targets, at::Reduction::Reduction reduction) {
+      return at::cross_entropy_loss(scores, targets, {}, reduction, -100, label_smoothing);
+    };
+    if (!batch.mixed_targets.defined()) return against(batch.targets, at::Reduction::Mean);
+    return against(batch.targets, at::Reduction::None)
+        .lerp(against(batch.mixed_targets, at::Reduction::None),
+              batch.mixed_share.to(scores.scalar_type()))
+        .mean();
+  };
+  return {.loss = loss, .metric = std::make_shared<Accuracy>()};
+}
+
+}  // namespace ferry

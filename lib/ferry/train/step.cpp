@@ -1,0 +1,125 @@
+#include <ferry/train/step.h>
+
+#include <c10/core/GradMode.h>
+
+#include <ferry/tensor/autocast.h>
+#include <ferry/tensor/state.h>
+#include <ferry/train/precision.h>
+
+namespace ferry {
+namespace {
+
+// The first chooses cuDNN's plans; the second sets up whatever a library leaves to a later call.
+constexpr int kWarmUpSteps = 2;
+
+Batch first_samples(Batch batch, int64_t count) {
+  for (const auto field : kBatchFields) {
+    at::Tensor& tensor = batch.*field;
+    if (tensor.defined() && tensor.dim() > 0) tensor = tensor.narrow(0, 0, count);
+  }
+  return batch;
+}
+
+}  // namespace
+
+TrainStep::TrainStep(Model model, Loss loss, const OptimizerOptions& optimizer,
+                     const StepOptions& options)
+    : model_(std::move(model)),
+      loss_(std::move(loss)),
+      options_(options),
+      optimizer_(model_.parameters(), optimizer, model_.buffers()),
+      scaler_(options.device, {.enabled = options.precision == Precision::fp16}) {
+  optimizer_.keep_half_weights(dtype_of(options.precision));
+}
+
+at::Tensor TrainStep::compute(const Batches& batches) {
+  const c10::AutoGradMode with_gradients(true);
+  optimizer_.zero_grad();
+  at::Tensor mean;
+  for (const Batch& batch : batches) {
+    at::Tensor loss;
+    {
+      const Autocast autocast(options_.device.type(), dtype_of(options_.precision));
+      loss = loss_(model_.forward(batch.inputs), batch);
+    }
+    if (batches.size() > 1) loss = loss.div(std::ssize(batches));
+    scaler_.scale(loss).backward();
+    mean = mean.defined() ? mean.add(loss.detach()) : loss.detach();
+  }
+  scaler_.step(optimizer_);
+  scaler_.update();
+  return mean;
+}
+
+void TrainStep::prepare(const Batches& batches) {
+  if (!options_.cuda_graph || captured_) return;
+  const RawTensors before = snapshot(state());
+  const RawTensors generators = snapshot_generators(options_.device);
+  try {
+    for (int step = 0; step < kWarmUpSteps; ++step) compute(batches);
+    optimizer_.zero_grad();
+    restore(state(), before);
+    optimizer_.refresh_half_weights();
+    captured_.emplace([this](const Batches& fixed) { captured_loss_ = compute(fixed); }, batches,
+                      nullptr);
+  } catch (const c10::OutOfMemoryError&) {
+    explain_out_of_memory(batches);
+  }
+  restore_generators(options_.device, generators);
+}
+
+const at::Tensor& TrainStep::run(const Batches& batches, double lr) {
+  prepare(batches);
+  optimizer_.set_lr(lr);
+  optimizer_.refresh_half_weights();
+  if (captured_ && captured_->replay(batches)) return captured_loss_;
+  try {
+    eager_loss_ = compute(batches);
+  } catch (const c10::OutOfMemoryError&) {
+    explain_out_of_memory(batches);
+  }
+  return eager_loss_;
+}
+
+NamedTensors TrainStep::state() const {
+  NamedTensors all;
+  const auto add = [&](const std::string& prefix, const NamedTensors& tensors) {
+    for (const auto& [name, tensor] : tensors) all.emplace_back(prefix + name, tensor);
+  };
+  add("model/", model_.state());
+  add("optimizer/", optimizer_.state());
+  add("scaler/", scaler_.state());
+  return all;
+}
+
+// Tries ever smaller batches for real, in a graph where the run would use one.
+void TrainStep::explain_out_of_memory(const Batches& batches) {
+  const int64_t size = batches.front().size();
+  const std::string problem = c10::str("the GPU ran out of memory with a batch of ", size);
+  for (int64_t parts = 2; size / parts >= 2; parts *= 2) {
+    const int64_t accumulate = parts * std::ssize(batches);
+    const Batches smaller(2, first_samples(batches.front(), size / parts));
+    try {
+      captured_.reset();
+      captured_loss_.reset();
+      optimizer_.zero_grad();
+      scaler_ = GradScaler(options_.device, {.enabled = options_.precision == Precision::fp16});
+      release_gpu_cache();
+      compute(smaller);
+      optimizer_.zero_grad();
+      if (options_.cuda_graph) {
+        const CapturedCall trial([this](const Batches& fixed) { compute(fixed); }, smaller,
+                                 nullptr);
+      }
+    } catch (const c10::OutOfMemoryError&) {
+      continue;
+    }
+    throw Error(problem, c10::str("data.batch_size=", size / parts, " train.accumulate=",
+                                  accumulate, " fits, with about as many samples in each step"));
+  }
+  throw Error(problem,
+              "no batch fits: lower data.image_size, choose a smaller model, or close "
+              "other programs that use the GPU");
+}
+
+}  // namespace ferry

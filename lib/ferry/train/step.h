@@ -1,0 +1,53 @@
+#pragma once
+
+#include <optional>
+
+#include <ferry/optim/grad_scaler.h>
+#include <ferry/optim/optimizer.h>
+#include <ferry/train/captured_call.h>
+#include <ferry/train/task.h>
+
+namespace ferry {
+
+struct StepOptions {
+  at::Device device = at::kCPU;
+  // Not `automatic`.
+  Precision precision = Precision::fp32;
+  bool cuda_graph = false;
+};
+
+// Forward, loss, backward, scaler and optimizer for a model that is on its device: on a GPU,
+// optionally as one CUDA graph. Use it under a ComputeStream.
+class TrainStep {
+ public:
+  TrainStep(Model model, Loss loss, const OptimizerOptions& optimizer, const StepOptions& options);
+
+  // Tunes and captures on batches like these, and leaves the state as it was. The first `run`
+  // implies it.
+  void prepare(const Batches& batches);
+
+  // One update from the mean gradient of `batches`. Their mean loss is good until the next call.
+  const at::Tensor& run(const Batches& batches, double lr);
+
+  // All that a step changes, but for the random generators.
+  NamedTensors state() const;
+
+  Optimizer& optimizer() { return optimizer_; }
+  const GradScaler& scaler() const { return scaler_; }
+  const CapturedCall* captured() const { return captured_ ? &*captured_ : nullptr; }
+
+ private:
+  at::Tensor compute(const Batches& batches);
+  [[noreturn]] void explain_out_of_memory(const Batches& batches);
+
+  Model model_;
+  Loss loss_;
+  StepOptions options_;
+  Optimizer optimizer_;
+  GradScaler scaler_;
+  std::optional<CapturedCall> captured_;
+  at::Tensor captured_loss_;
+  at::Tensor eager_loss_;
+};
+
+}  // namespace ferry

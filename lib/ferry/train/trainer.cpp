@@ -1,0 +1,334 @@
+#include <ferry/train/trainer.h>
+
+#include <c10/util/ScopeExit.h>
+
+#include <algorithm>
+
+#include <ferry/base/log.h>
+#include <ferry/base/stop.h>
+#include <ferry/base/text.h>
+#include <ferry/run/display.h>
+#include <ferry/run/folder.h>
+#include <ferry/run/saver.h>
+#include <ferry/run/schedule.h>
+#include <ferry/tensor/math_modes.h>
+#include <ferry/tensor/state.h>
+#include <ferry/train/meters.h>
+#include <ferry/train/precision.h>
+#include <ferry/train/validator.h>
+
+namespace ferry {
+namespace {
+
+// A single overflow in fp16 passes; this many in a row do not.
+constexpr int64_t kNonFiniteStepsAllowed = 20;
+
+[[noreturn]] void throw_diverged(const std::string& sign) {
+  throw Error("training has diverged: " + sign,
+              "lower optimizer.lr, set optimizer.clip_norm=1, or try train.precision=bf16 or fp32; "
+              "--resume with run.dir carries on from the last good checkpoint, if there is one");
+}
+
+}  // namespace
+
+// One call of `fit`.
+class Trainer::Fit {
+ public:
+  Fit(Trainer& trainer, const StepOptions& step_options, BatchSource& train, BatchSource* val,
+      RunFolder* folder)
+      : trainer_(trainer),
+        options_(trainer.options_),
+        train_(train),
+        val_(val),
+        folder_(folder),
+        device_(step_options.device),
+        accumulate_(std::min<int64_t>(options_.accumulate, train.batches_per_epoch())),
+        steps_per_epoch_(train.batches_per_epoch() / accumulate_),
+        epochs_(options_.epochs.value_or(1)),
+        last_step_(std::min(options_.max_steps > 0 ? options_.max_steps : INT64_MAX,
+                            epochs_ * steps_per_epoch_)),
+        step_(trainer.model_, trainer.task_.loss, trainer.optimizer_, step_options),
+        validator_(trainer.model_, trainer.task_, step_options),
+        data_wait_(device_),
+        display_(epochs_, steps_per_epoch_, last_step_) {
+    if (folder != nullptr) {
+      saver_.emplace(*folder);
+      if (const std::optional<Checkpoint> checkpoint = folder->take_checkpoint()) load(*checkpoint);
+    }
+  }
+
+  Metrics run() {
+    try {
+      bool cut_short = false;
+      while (!cut_short && (progress_.step < last_step_ || progress_.current.steps > 0)) {
+        train_epoch();
+        // The checkpoint is taken before the report, so that a later run finishes this epoch.
+        cut_short = progress_.current.steps < steps_per_epoch_;
+        if (cut_short) save();
+        finish_epoch();
+      }
+      save(!cut_short);
+      if (saver_) saver_->wait();
+    } catch (const Error&) {
+      save_what_is_sound();
+      throw;
+    }
+    Metrics result = progress_.history.back();
+    result["total_seconds"] = total_seconds();
+    if (progress_.best_score) result["best_epoch"] = static_cast<double>(progress_.best_epoch);
+    return result;
+  }
+
+ private:
+  void train_epoch() {
+    EpochTotals& epoch = progress_.current;
+    const auto has_steps_left = [&] {
+      return epoch.steps < steps_per_epoch_ && progress_.step < last_step_;
+    };
+    if (has_steps_left()) train_.start(progress_.finished_epochs(), epoch.steps * accumulate_);
+    uncounted_.restart();
+    while (has_steps_left()) {
+      throw_if_stopped();
+      take_step(next_batches());
+      const int64_t every = options_.checkpoint_every_steps;
+      if (losses_.full() || since_report_.seconds() >= ProgressDisplay::kIntervalSeconds) report();
+      if ((every > 0 && progress_.step % every == 0) || is_time_to_save()) {
+        read_meters();
+        save();
+      }
+    }
+    read_meters();
+  }
+
+  Batches next_batches() {
+    Batches batches;
+    data_wait_.begin();
+    while (std::ssize(batches) < accumulate_) {
+      std::optional<Batch> batch = train_.next();
+      if (!batch) throw Error("the training data ended before the batches that it announced");
+      batches.push_back(std::move(*batch));
+    }
+    data_wait_.end();
+    return batches;
+  }
+
+  void take_step(const Batches& batches) {
+    sound_ = false;
+    const bool first = !std::exchange(started_, true);
+    if (first) {
+      // Tuning and capture happen once, so they are no part of the epoch's rate.
+      progress_.current.seconds += uncounted_.seconds();
+      log::status("preparing the first step");
+      step_.prepare(batches);
+      uncounted_.restart();
+    }
+    const double factor = lr_factor(options_.schedule, progress_.step, steps_per_epoch_, epochs_);
+    losses_.add(step_.run(batches, *trainer_.optimizer_.lr * factor));
+    ++progress_.step;
+    ++progress_.current.steps;
+    for (const Batch& batch : batches) progress_.current.samples += batch.size();
+    sound_ = true;
+    if (first) {
+      train_.settled();
+      log::debug("the first step came after " + human_duration(clock_.seconds()));
+    }
+  }
+
+  // The only place where the host waits for training steps.
+  void read_meters() {
+    losses_.move_into(progress_);
+    progress_.current.data_wait_seconds += data_wait_.take_seconds();
+    progress_.current.seconds += uncounted_.seconds();
+    uncounted_.restart();
+    if (progress_.non_finite_streak >= kNonFiniteStepsAllowed) {
+      sound_ = false;
+      throw_diverged(c10::str("the loss has not been finite since step ",
+                              progress_.step - progress_.non_finite_streak + 1));
+    }
+  }
+
+  void report() {
+    read_meters();
+    display_.update(progress_);
+    if (saver_) saver_->throw_if_failed();
+    for (const auto& callback : trainer_.on_progress_) callback();
+    since_report_.restart();
+  }
+
+  void finish_epoch() {
+    const EpochTotals& epoch = progress_.current;
+    const double lr = *trainer_.optimizer_.lr *
+                      lr_factor(options_.schedule, progress_.step - 1, steps_per_epoch_, epochs_);
+    Metrics metrics{{"epoch", static_cast<double>(progress_.finished_epochs() + 1)},
+                    {"step", static_cast<double>(progress_.step)},
+                    {"lr", lr},
+                    {"train_loss", epoch.loss_sum / static_cast<double>(epoch.loss_count)},
+                    {"seconds", epoch.seconds},
+                    {"images_per_second", static_cast<double>(epoch.samples) / epoch.seconds},
+                    {"data_wait_fraction", std::min(epoch.data_wait_seconds / epoch.seconds, 1.0)}};
+    if (options_.precision == Precision::fp16) metrics["loss_scale"] = step_.scaler().get_scale();
+    if (val_ != nullptr) {
+      log::status("validating");
+      const auto averaged = use_averaged_weights();
+      metrics.merge(validator_.run(*val_, step_.captured()));
+    }
+    for (const auto& callback : trainer_.on_epoch_end_) callback(metrics);
+
+    const std::optional<double> score = validator_.score(metrics);
+    if (score && (!progress_.best_score || *score > *progress_.best_score)) {
+      progress_.best_score = score;
+      progress_.best_epoch = progress_.finished_epochs() + 1;
+      if (saver_) best_weights_ = weights_to_publish();
+    }
+    progress_.history.push_back(metrics);
+    progress_.current = {};
+    display_.finish_epoch(metrics);
+    if (folder_ != nullptr) folder_->append_metrics(metrics);
+  }
+
+  // Until the result goes out of scope; without a moving average, they are the weights themselves.
+  c10::scope_exit<std::function<void()>> use_averaged_weights() {
+    step_.optimizer().swap_averages();
+    return c10::scope_exit<std::function<void()>>([this] { step_.optimizer().swap_averages(); });
+  }
+
+  RawTensors weights_to_publish() {
+    const auto averaged = use_averaged_weights();
+    return snapshot(trainer_.model_.state());
+  }
+
+  double total_seconds() const { return earlier_seconds_ + clock_.seconds(); }
+
+  bool is_time_to_save() const {
+    const double interval = 60 * options_.checkpoint_every_minutes;
+    return trainer_.checkpoint_requested_ || (interval > 0 && since_save_.seconds() >= interval);
+  }
+
+  void save(bool with_checkpoint = true) {
+    trainer_.checkpoint_requested_ = false;
+    since_save_.restart();
+    // A failure from here on is not worth a second attempt.
+    sound_ = false;
+    if (has_nan(step_.state())) {
+      throw_diverged(c10::str("the model holds NaN after step ", progress_.step));
+    }
+    if (saver_) {
+      // Before the next copy is made, so that memory holds only one.
+      saver_->wait();
+      Saver::Job job{.best_weights = best_weights_};
+      if (with_checkpoint) {
+        progress_.seconds = total_seconds();
+        job.progress = progress_;
+        job.state = snapshot(step_.state());
+        job.state.merge(snapshot_generators(device_));
+        for (const auto& [name, tensor] : best_weights_) job.state["best/" + name] = tensor;
+      }
+      const bool state_has_them = with_checkpoint && trainer_.optimizer_.ema == 0;
+      job.weights = state_has_them ? under_prefix(job.state, "model/") : weights_to_publish();
+      saver_->start(std::move(job));
+    }
+    saved_step_ = progress_.step;
+    sound_ = true;
+  }
+
+  void save_what_is_sound() {
+    if (!saver_ || !sound_) return;
+    try {
+      if (progress_.step > saved_step_) {
+        if (progress_.current.steps > 0) read_meters();
+        save();
+      }
+      saver_->wait();
+      if (progress_.step > 0) log::info("saved a checkpoint at step " + human_count(saved_step_));
+    } catch (const Error& failure) {
+      log::error(failure.what(), failure.hint());
+    }
+  }
+
+  void load(const Checkpoint& checkpoint) {
+    restore(step_.state(), checkpoint.tensors);
+    restore_generators(device_, checkpoint.tensors);
+    progress_ = checkpoint.progress;
+    if (progress_.step !=
+        progress_.finished_epochs() * steps_per_epoch_ + progress_.current.steps) {
+      throw InputError("the checkpoint was trained with another number of steps in an epoch",
+                       "resume with the same data, batch size and accumulation");
+    }
+    saved_step_ = progress_.step;
+    earlier_seconds_ = progress_.seconds;
+    // Copied, or they would keep the whole checkpoint in memory.
+    for (const auto& [name, raw] : under_prefix(checkpoint.tensors, "best/")) {
+      best_weights_.merge(snapshot({{name, tensor_of(raw)}}));
+    }
+  }
+
+  Trainer& trainer_;
+  const TrainOptions& options_;
+  BatchSource& train_;
+  BatchSource* val_;
+  RunFolder* folder_;
+  const at::Device device_;
+  const int64_t accumulate_;
+  const int64_t steps_per_epoch_;
+  const int64_t epochs_;
+  const int64_t last_step_;
+
+  TrainStep step_;
+  Validator validator_;
+  LossMeter losses_;
+  DataWaitMeter data_wait_;
+  ProgressDisplay display_;
+  std::optional<Saver> saver_;
+
+  Progress progress_;
+  RawTensors best_weights_;
+  bool started_ = false;
+  // Whether the tensors and `progress_` agree, and are worth saving.
+  bool sound_ = true;
+  int64_t saved_step_ = 0;
+  double earlier_seconds_ = 0;
+  Stopwatch clock_;
+  Stopwatch uncounted_;
+  Stopwatch since_report_;
+  Stopwatch since_save_;
+};
+
+Trainer::Trainer(Model model, Task task, const OptimizerOptions& optimizer, TrainOptions options)
+    : model_(std::move(model)),
+      task_(std::move(task)),
+      optimizer_(with_defaults(optimizer)),
+      options_(std::move(options)) {
+  if (options_.accumulate < 1 || options_.epochs.value_or(1) < 1) {
+    throw InputError("`epochs` and `accumulate` must be at least 1");
+  }
+}
+
+void Trainer::on_epoch_end(std::function<void(Metrics&)> callback) {
+  on_epoch_end_.push_back(std::move(callback));
+}
+
+void Trainer::on_progress(std::function<void()> callback) {
+  on_progress_.push_back(std::move(callback));
+}
+
+Metrics Trainer::fit(BatchSource& train, BatchSource* val, RunFolder* folder) {
+  if (train.batches_per_epoch() < 1) throw InputError("there are no training batches");
+  const at::Device device = train.device();
+  options_.precision = resolve_precision(options_.precision, device);
+  MathModes::Switches switches;
+  if (options_.deterministic) switches = {.deterministic = true, .tune_cudnn = false};
+  if (options_.precision == Precision::tf32) switches.tf32 = true;
+  const MathModes modes(switches);
+
+  const ComputeStream stream(device);
+  const NamedTensors parameters = model_.parameters();
+  const bool in_double = !parameters.empty() && parameters[0].second.scalar_type() == at::kDouble;
+  model_.to(device, in_double ? at::kDouble : at::kFloat);
+  model_.set_training(true);
+  const StepOptions step_options{.device = device,
+                                 .precision = options_.precision,
+                                 .cuda_graph = device.is_cuda() && options_.cuda_graph == true};
+  return Fit(*this, step_options, train, val, folder).run();
+}
+
+}  // namespace ferry
