@@ -167,6 +167,11 @@ if(obstacle)
 endif()
 
 set(CMAKE_CUDA_RUNTIME_LIBRARY None)
+# CMake's own check links a program, and the wheel's nvcc looks in lib64/ for what lies in lib/.
+set(library_path "$ENV{LIBRARY_PATH}")
+cmake_path(REPLACE_FILENAME CMAKE_CUDA_COMPILER ../lib OUTPUT_VARIABLE folder)
+set(ENV{LIBRARY_PATH} "${folder}")
 enable_language(CUDA)
+set(ENV{LIBRARY_PATH} "${library_path}")
 set(FERRY_WITH_KERNELS ON)
 message(STATUS "Kernels for sm_${CMAKE_CUDA_ARCHITECTURES}: ${CMAKE_CUDA_COMPILER}")

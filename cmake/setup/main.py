@@ -197,8 +197,10 @@ def main(words: list[str]) -> int:
     try:
         if words[0] not in COMMANDS:
             near = difflib.get_close_matches(words[0], COMMANDS, n=1)
-            hint = f"did you mean `{near[0]}`?" if near else f"try `./run ferry {words[0]}`"
-            raise InputError(f"unknown command `{words[0]}`", f"{hint} `./run help` lists them")
+            hint = f"did you mean `{near[0]}`?" if near else "`./run help` lists the commands"
+            if (CHECKOUT / f"apps/ferry/{words[0]}.cpp").exists():
+                hint = f"did you mean `./run ferry {words[0]}`?"
+            raise InputError(f"unknown command `{words[0]}`", hint)
         return COMMANDS[words[0]](Setup(), words[1:])
     except Stopped as stopped:
         say("Stopped. The same command carries on from here.")
