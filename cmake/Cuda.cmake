@@ -1,5 +1,5 @@
 # Matches CUDA to the libtorch in torch_root. Sets FERRY_WITH_CUDA and defines ferry_cudart; where
-# an nvcc fits, sets FERRY_WITH_KERNELS; where cuDNN's header is found, defines ferry_cudnn.
+# an nvcc fits and cuDNN's headers are found, also FERRY_WITH_KERNELS and ferry_cudnn.
 #
 # Libraries are always the ones that libtorch loads. Headers and nvcc come from NVIDIA's wheels
 # beside it, or else from an installed toolkit of the same major version.
@@ -147,6 +147,11 @@ if(NOT FERRY_BUILD_KERNELS)
   return()
 endif()
 set(obstacle "Found no nvcc of CUDA ${cuda_major}.")
+if(compilers AND NOT TARGET ferry_cudnn)
+  set(obstacle "Found no headers of cuDNN 9.")
+  set(how_to_get_cuda "hint: install libcudnn9-dev-cuda-${cuda_major}, or use the libtorch of a wheel.")
+  set(compilers "")
+endif()
 foreach(nvcc IN LISTS compilers)
   ferry_choose_architectures("${nvcc}" architectures)
   set(obstacle "")

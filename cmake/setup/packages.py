@@ -20,6 +20,7 @@ TO_BUILD = (
     "libopencv-imgcodecs-dev",
     "libopencv-imgproc-dev",
     "libpng-dev",
+    "libprotozero-dev",
     "libspdlog-dev",
     "libxxhash-dev",
     "libyaml-cpp-dev",

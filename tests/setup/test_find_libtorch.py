@@ -88,6 +88,7 @@ def test_cuda_without_headers_is_refused(configure, tmp_path):
 def test_a_zip_whose_toolkit_cannot_compile_still_builds_for_the_gpu(configure, tmp_path):
     make_libtorch(tmp_path / "libtorch", "libcudart-9335f6a2.so.99")
     toolkit = {"bin/nvcc": nvcc("99.1"), "include/crt/host_config.h": ""}
+    toolkit |= {"include/cudnn_graph.h": "", "lib64/libcudnn.so.9": ""}
     write(tmp_path, {"libtorch/lib/libcudart-9335f6a2.so.99": "", **toolkit})
     code, said = configure(f"-DFERRY_TORCH_ROOT={tmp_path}")
     assert code == 0
