@@ -52,8 +52,8 @@ struct LoaderOptions {
   std::optional<double> cache_gpu_gib;
   std::optional<double> cache_ram_gib;
   bool pin_memory = true;
-  /// Off: a batch is begun only once it is asked for.
-  bool prefetch = true;
+  /// How many batches the workers may run ahead; with 0, each is begun when it is asked for.
+  std::optional<int> prefetch;
   /// How long to wait, with no sample arriving, before giving up.
   double stall_seconds = 300;
   /// Rules out any decoder whose pixels differ from the CPU's.

@@ -1,6 +1,7 @@
 // What a loader tells about its work.
 #pragma once
 
+#include <cstdint>
 #include <string>
 
 namespace ferry {
@@ -20,6 +21,14 @@ struct LoaderTimes {
   /// In `next`, for a batch that the workers had not finished.
   double waiting = 0;
   int workers = 0;
+};
+
+/// How many samples have their pixels in each place; the rest are decoded every epoch.
+struct CacheUse {
+  int64_t gpu = 0;
+  int64_t ram = 0;
+  int64_t disk = 0;
+  int64_t total = 0;
 };
 
 }  // namespace ferry

@@ -46,11 +46,14 @@ class Loader : public BatchSource {
   /// The dataset's indices of the samples in the last batch.
   const std::vector<uint32_t>& last_samples() const;
 
-  /// These four may be called from any thread. Those found so far, sorted by name.
+  /// These may be called from any thread. Those found so far, sorted by name.
   std::vector<SkippedFile> skipped_files() const;
-  /// One line: where pixels may be kept, or once some are, where they are.
+  /// One line on where pixels will be kept.
   std::string describe_cache() const;
+  CacheUse cache_use() const;
   LoaderTimes times() const;
+  /// Whether uploads come from pinned memory; known after the first batch.
+  bool pinned() const;
   /// Gives up half of the pixels in RAM for good, and returns how many bytes that was.
   uint64_t release_memory();
 

@@ -1,0 +1,2 @@
+ferry_module(augment USES base config image)
+target_compile_options(ferry_augment PRIVATE -O3)

@@ -1,0 +1,46 @@
+#include <ferry/augment/apply.h>
+
+#include <array>
+
+namespace ferry {
+namespace {
+
+template <int Channels>
+void apply_one(const PixelOp& op, const uint8_t* source, int side, uint8_t* target) {
+  std::array<uint8_t, size_t{Channels} * kLevels> tables{};
+  for (int c = 0; c < Channels && op.needs_histogram(); ++c) {
+    std::array<uint32_t, kLevels> histogram{};
+    for (int i = 0; i < side * side; ++i) {
+      ++histogram[histogram_level<Channels>(op, source + i * Channels, c)];
+    }
+    make_table(op, histogram.data(), &tables[c * kLevels]);
+  }
+  for (int y = 0; y < side; ++y) {
+    for (int x = 0; x < side; ++x, target += Channels) {
+      apply_op<Channels>(op, tables.data(), source, side, x, y, target);
+    }
+  }
+}
+
+}  // namespace
+
+void apply_ops(const PixelOps& ops, uint8_t* image, int side, int channels) {
+  std::vector<uint8_t> source;
+  for (int i = 0; i < ops.count; ++i) {
+    source.assign(image, image + side * side * channels);
+    (channels == 1 ? apply_one<1> : apply_one<3>)(ops.ops[i], source.data(), side, image);
+  }
+}
+
+Normalization make_normalization(const std::vector<double>& mean,
+                                 const std::vector<double>& deviation) {
+  Normalization normalization{};
+  for (size_t c = 0; c < 3; ++c) {
+    const double spread = deviation[c % deviation.size()];
+    normalization.gain[c] = static_cast<float>(1 / (255 * spread));
+    normalization.bias[c] = static_cast<float>(-mean[c % mean.size()] / spread);
+  }
+  return normalization;
+}
+
+}  // namespace ferry

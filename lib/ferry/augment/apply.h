@@ -1,0 +1,19 @@
+// The CPU's side of what the CUDA kernels do.
+#pragma once
+
+#include <cstdint>
+#include <vector>
+
+#include <ferry/augment/pixel_ops.h>
+#include <ferry/augment/plan.h>
+
+namespace ferry {
+
+// In place, on a packed square of one or three channels.
+void apply_ops(const PixelOps& ops, uint8_t* image, int side, int channels);
+
+// `mean` and `deviation` have one value, or one a channel, on a scale of 0 to 1.
+Normalization make_normalization(const std::vector<double>& mean,
+                                 const std::vector<double>& deviation);
+
+}  // namespace ferry

@@ -1,0 +1,48 @@
+#pragma once
+
+#include <optional>
+#include <string>
+
+#include <ferry/feed/options.h>
+#include <ferry/image/decode.h>
+#include <ferry/image/filter.h>
+
+namespace ferry::detail {
+
+// What is done to an image alike in every epoch, so that the result can be cached. For a random
+// resized crop that is no more than a reduction; otherwise it is the whole resize and centre crop.
+class Preparation {
+ public:
+  struct Steps {
+    int reduction = 1;
+    Size reduced;
+    // From the reduced image to the prepared one, unless they are the same.
+    std::optional<Mapping> resize;
+    Size prepared;
+  };
+
+  // `options` are fitted.
+  Preparation(const LoaderOptions& options, Split split);
+
+  Steps steps_for(Size upright) const;
+  const DecodeOptions& decoding() const { return decoding_; }
+  // Whether prepared images may be larger than the output.
+  bool crops_at_random() const { return smallest_crop_.has_value(); }
+  // Differs between any two preparations whose pixels may.
+  std::string key() const;
+
+ private:
+  bool is_enough(Size size) const;
+  Mapping centre_crop(Size size) const;
+
+  DecodeOptions decoding_;
+  int side_;
+  // What the short side is resized to.
+  int short_side_;
+  bool stretches_;
+  bool full_resolution_;
+  // As a share of the area.
+  std::optional<double> smallest_crop_;
+};
+
+}  // namespace ferry::detail

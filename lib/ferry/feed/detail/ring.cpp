@@ -1,0 +1,121 @@
+#include <ferry/feed/detail/ring.h>
+
+#include <algorithm>
+#include <utility>
+
+#include <ferry/augment/draw.h>
+
+namespace ferry::detail {
+namespace {
+
+// WSL refuses to pin much more than 500 MB in all, and validation needs a ring too.
+constexpr size_t kMaxBytesOfCrops = 256 << 20;
+constexpr size_t kMaxBytesOfSquares = 96 << 20;
+constexpr size_t kMaxPageBytes = 4 << 20;
+// Beside those prefetched: one being uploaded, and one more submitted early.
+constexpr size_t kBatchesInUpload = 2;
+constexpr size_t kAlignment = 256;
+
+size_t square_bytes(const LoaderOptions& options) {
+  return static_cast<size_t>(*options.image_size) * *options.image_size * *options.channels;
+}
+
+// A photo of ImageNet's size is about four squares, and its average crop two.
+size_t expected_batch_bytes(const LoaderOptions& options, bool crops_at_random) {
+  return options.batch_size * square_bytes(options) * (crops_at_random ? 4 : 1);
+}
+
+// Points the batch's arrays into `head`, if there is one, and returns how long they are in all.
+size_t lay_out(const LoaderOptions& options, Delivery delivery, uint8_t* head, HostBatch& batch) {
+  size_t bytes = 0;
+  const auto add = [&]<class T>(T*& array, bool wanted, size_t each = 1) {
+    if (!wanted) return;
+    if (head != nullptr) array = reinterpret_cast<T*>(head + bytes);
+    bytes += round_up(options.batch_size * each * sizeof(T), kAlignment);
+  };
+  add(batch.labels, true);
+  add(batch.mixed_labels, options.augment.mixes());
+  add(batch.mixed_shares, options.augment.mixes());
+  add(batch.plans, true);
+  add(batch.ops, delivery == Delivery::planned && has_pixel_ops(options.augment));
+  add(batch.images, delivery == Delivery::rendered, square_bytes(options));
+  return bytes;
+}
+
+size_t count_pages(size_t batches, size_t batch_bytes, size_t page_bytes, bool crops_at_random) {
+  const size_t limit = crops_at_random ? kMaxBytesOfCrops : kMaxBytesOfSquares;
+  return std::min(limit, (batches + 1) * round_up(batch_bytes, page_bytes)) / page_bytes;
+}
+
+}  // namespace
+
+size_t Ring::head_bytes(const LoaderOptions& options, Delivery delivery) {
+  HostBatch unused;
+  return lay_out(options, delivery, nullptr, unused);
+}
+
+Ring::Ring(const LoaderOptions& options, Delivery delivery, bool crops_at_random)
+    : options_(options),
+      delivery_(delivery),
+      batch_count_(std::max(1, *options.prefetch) + kBatchesInUpload),
+      head_bytes_(head_bytes(options, delivery)),
+      page_bytes_(crops_at_random
+                      ? kMaxPageBytes
+                      : std::min(kMaxPageBytes,
+                                 round_up(expected_batch_bytes(options, false), kAlignment))),
+      page_count_(delivery == Delivery::rendered
+                      ? 0
+                      : count_pages(batch_count_, expected_batch_bytes(options, crops_at_random),
+                                    page_bytes_, crops_at_random)),
+      spare_pages_(std::min<size_t>(page_count_ / 4, 4)),
+      memory_(batch_count_ * head_bytes_ + page_count_ * page_bytes_),
+      free_count_(page_count_) {
+  for (size_t page = page_count_; page-- > 0;) {
+    free_.push_back(memory_.data() + batch_count_ * head_bytes_ + page * page_bytes_);
+  }
+}
+
+void Ring::furnish(HostBatch& batch, size_t number) const {
+  batch.head = memory_.data() + number * head_bytes_;
+  batch.head_bytes = lay_out(options_, delivery_, batch.head, batch);
+}
+
+Page Ring::take_page(size_t bytes, bool to_keep) {
+  Page page{.capacity = std::max(bytes, page_bytes_), .to_keep = to_keep};
+  if (bytes > page_bytes_ || free_.empty()) {
+    page.own_memory = std::make_unique_for_overwrite<uint8_t[]>(page.capacity);
+    page.data = page.own_memory.get();
+  } else {
+    page.data = free_.back();
+    free_.pop_back();
+    --free_count_;
+  }
+  return page;
+}
+
+Placement Ring::place(HostBatch& batch, ImageView image, bool to_keep) {
+  const size_t bytes = image.packed_bytes();
+  std::unique_lock lock(mutex_);
+  auto page = std::ranges::find_if(batch.pages, [&](const Page& candidate) {
+    return candidate.to_keep == to_keep && candidate.used + bytes <= candidate.capacity;
+  });
+  if (page == batch.pages.end()) page = batch.pages.insert(page, take_page(bytes, to_keep));
+  const size_t offset = std::exchange(page->used, page->used + bytes);
+  const Placement placement{static_cast<int>(page - batch.pages.begin()), offset, offset,
+                            image.size};
+  uint8_t* target = page->data + offset;
+  lock.unlock();
+  image.copy_to(target);
+  return placement;
+}
+
+void Ring::reclaim_pages(HostBatch& batch) {
+  const std::lock_guard lock(mutex_);
+  for (const Page& page : batch.pages) {
+    if (!page.own_memory) free_.push_back(page.data);
+  }
+  free_count_ = free_.size();
+  batch.pages.clear();
+}
+
+}  // namespace ferry::detail

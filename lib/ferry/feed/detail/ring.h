@@ -1,0 +1,55 @@
+#pragma once
+
+#include <atomic>
+#include <mutex>
+#include <span>
+#include <vector>
+
+#include <ferry/feed/detail/mapped_memory.h>
+#include <ferry/feed/host_batch.h>
+#include <ferry/feed/options.h>
+
+namespace ferry::detail {
+
+// The one block of memory that batches are written to, and that the loader pins: a head for each
+// batch, then pages that batches take as they need them, since crops differ in size.
+class Ring {
+ public:
+  // `options` are fitted, and their `prefetch` set.
+  Ring(const LoaderOptions& options, Delivery delivery, bool crops_at_random);
+
+  // The bytes of each batch's head.
+  static size_t head_bytes(const LoaderOptions& options, Delivery delivery);
+
+  std::span<uint8_t> memory() const { return {memory_.data(), memory_.size()}; }
+  size_t batch_count() const { return batch_count_; }
+  // Gives the batch its head.
+  void furnish(HostBatch& batch, size_t number) const;
+
+  size_t page_bytes() const { return page_bytes_; }
+  // Whether every worker could start on a sample without the pages running out.
+  bool has_spare_pages() const { return free_count_ >= spare_pages_; }
+
+  // Copies `image` into one of the batch's pages, from any thread. It never waits: past the
+  // ring's end it takes ordinary memory.
+  Placement place(HostBatch& batch, ImageView image, bool to_keep);
+  void reclaim_pages(HostBatch& batch);
+
+ private:
+  Page take_page(size_t bytes, bool to_keep);
+
+  const LoaderOptions& options_;
+  const Delivery delivery_;
+  const size_t batch_count_;
+  const size_t head_bytes_;
+  const size_t page_bytes_;
+  const size_t page_count_;
+  const size_t spare_pages_;
+  const MappedMemory memory_;
+
+  std::mutex mutex_;
+  std::vector<uint8_t*> free_;
+  std::atomic<size_t> free_count_;
+};
+
+}  // namespace ferry::detail

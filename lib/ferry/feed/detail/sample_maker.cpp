@@ -1,0 +1,190 @@
+#include <ferry/feed/detail/sample_maker.h>
+
+#include <fmt/core.h>
+
+#include <ferry/augment/apply.h>
+#include <ferry/base/log.h>
+#include <ferry/base/stopwatch.h>
+#include <ferry/feed/detail/record.h>
+#include <ferry/feed/detail/sampler.h>
+#include <ferry/image/resize.h>
+
+namespace ferry::detail {
+namespace {
+
+using Tier = PixelStore::Tier;
+
+LoaderOptions for_split(LoaderOptions options, Split split) {
+  if (split == Split::validation) options.augment = {.crop = Crop::center};
+  return options;
+}
+
+}  // namespace
+
+Workshop::Workshop(std::shared_ptr<const Dataset> dataset, const LoaderOptions& options,
+                   Split split, Delivery delivery)
+    : dataset(std::move(dataset)),
+      split(split),
+      delivery(delivery),
+      preparation(options, split),
+      options(for_split(options, split)),
+      store(*this->dataset, options, preparation.key(), delivery == Delivery::planned),
+      ring(this->options, delivery, preparation.crops_at_random()),
+      unreadable(*this->dataset, options) {}
+
+SampleMaker::SampleMaker(Workshop& workshop)
+    : shop_(workshop),
+      side_(*workshop.options.image_size),
+      channels_(*workshop.options.channels),
+      decoder_(workshop.preparation.decoding()) {}
+
+CropDraw SampleMaker::draw(Size size, const KeyedRandom& random) const {
+  return draw_crop(shop_.options.augment, size, side_, random);
+}
+
+SampleMaker::Fetched SampleMaker::crop_from(ImageView whole, const CropDraw& draw) {
+  return {whole.part(draw.region), whole, draw.mapping};
+}
+
+std::optional<SampleMaker::Fetched> SampleMaker::fetch_from_disk(uint32_t index,
+                                                                 const KeyedRandom& random) {
+  const auto place = shop_.store.find_on_disk(index);
+  if (!place) return std::nullopt;
+  const CropDraw crop = draw(place->size, random);
+  const size_t bytes = place->size.area() * channels_;
+  const bool to_gpu = shop_.store.gpu_has_room(bytes);
+  const bool whole = to_gpu || shop_.store.ram_has_room(bytes);
+
+  const Stopwatch reading;
+  const auto pixels =
+      shop_.store.disk().read(*place, whole ? Rect::whole(place->size) : crop.region, prepared_);
+  reading_seconds_ += reading.seconds();
+  if (!pixels) return std::nullopt;
+  if (!whole) return Fetched{*pixels, std::nullopt, crop.mapping};
+  if (!to_gpu) shop_.store.keep(index, Tier::ram, *pixels);
+  return crop_from(*pixels, crop);
+}
+
+SampleMaker::Fetched SampleMaker::decode(uint32_t index, const KeyedRandom& random) {
+  const Stopwatch reading;
+  shop_.dataset->read(index, record_);
+  reading_seconds_ += reading.seconds();
+
+  Preparation::Steps steps;
+  CropDraw crop;
+  Tier tier = Tier::none;
+  bool whole = false;
+  ImageView pixels = decode_record(decoder_, record_, [&](Size size) {
+    steps = shop_.preparation.steps_for(size);
+    crop = draw(steps.prepared, random);
+    tier = shop_.store.tier_for(steps.prepared.area() * channels_, record_.bytes.size());
+    whole = tier != Tier::none || steps.resize;
+    return Portion{steps.reduction, whole ? Rect::whole(steps.reduced) : crop.region};
+  });
+  if (steps.reduction > 1 && shop_.split == Split::training && !shop_.has_reduced.exchange(true)) {
+    log::info(fmt::format(
+        "images far larger than any crop needs are decoded at reduced size, such as {} at 1/{} "
+        "(data.full_resolution=true keeps every pixel)",
+        shop_.dataset->name(index), steps.reduction));
+  }
+  if (!whole) return {pixels, std::nullopt, crop.mapping};
+  if (steps.resize) {
+    resample(pixels, *steps.resize, steps.prepared, prepared_.reshape(steps.prepared, channels_));
+    pixels = prepared_.view();
+  }
+  shop_.store.keep(index, tier, pixels);
+  return crop_from(pixels, crop);
+}
+
+std::optional<SampleMaker::Fetched> SampleMaker::try_fetch(uint32_t index,
+                                                           const KeyedRandom& random) {
+  if (PixelStore::Entry entry = shop_.store.find(index); entry.pixels) {
+    Fetched fetched = crop_from(ImageView::packed(entry.pixels.get(), entry.size, channels_),
+                                draw(entry.size, random));
+    fetched.cached = std::move(entry);
+    return fetched;
+  }
+  if (shop_.unreadable.contains(index)) return std::nullopt;
+  try {
+    auto fetched = fetch_from_disk(index, random);
+    return fetched ? std::move(*fetched) : decode(index, random);
+  } catch (const InputError& error) {
+    shop_.unreadable.add(index, error.what());
+    return std::nullopt;
+  } catch (const Error&) {
+    throw;
+  } catch (const std::exception& error) {
+    throw Error(fmt::format("cannot load {}: {}", shop_.dataset->name(index), error.what()));
+  }
+}
+
+void SampleMaker::plan(const Fetched& fetched, HostBatch& batch, int row) {
+  SamplePlan& plan = batch.plans[row];
+  Placement& placement = batch.placements[row];
+  plan.mapping = fetched.mapping;
+  const Size square{side_, side_};
+  if (fetched.cached.tier == Tier::gpu) {
+    placement = {};
+    plan.pixels = fetched.crop.pixels;
+    plan.stride = static_cast<int32_t>(fetched.crop.stride);
+  } else if (fetched.whole && shop_.store.gpu_has_room(fetched.whole->packed_bytes())) {
+    const ImageView& whole = *fetched.whole;
+    const size_t within = fetched.crop.pixels - whole.pixels;
+    placement = shop_.ring.place(batch, whole, true);
+    placement.crop_offset += within / whole.stride * whole.row_bytes() + within % whole.stride;
+    plan.stride = static_cast<int32_t>(whole.row_bytes());
+  } else if (fetched.crop.packed_bytes() <= shop_.ring.page_bytes() ||
+             fetched.crop.size.area() <= square.area()) {
+    placement = shop_.ring.place(batch, fetched.crop, false);
+    plan.stride = static_cast<int32_t>(fetched.crop.row_bytes());
+  } else {
+    // Too large to be worth uploading. The CPU's resize gives the same bytes as the GPU's.
+    resample(fetched.crop, fetched.mapping, square, shrunk_.reshape(square, channels_));
+    placement = shop_.ring.place(batch, shrunk_.view(), false);
+    plan.mapping = stretch(square, square);
+    plan.stride = side_ * channels_;
+  }
+}
+
+void SampleMaker::fill(HostBatch& batch, int row) {
+  const LoaderOptions& options = shop_.options;
+  const auto random = [&](Purpose purpose) {
+    return random_for(options.seed, purpose, batch.position.epoch,
+                      batch.position.batch * options.batch_size + row);
+  };
+  uint32_t& index = batch.samples[row];
+  KeyedRandom replacements = random(Purpose::replacement);
+  std::optional<Fetched> fetched;
+  while (!(fetched = try_fetch(index, random(Purpose::crop)))) {
+    shop_.unreadable.throw_if_too_many();
+    if (shop_.split == Split::validation) {
+      index = kNoSample;
+      return;
+    }
+    index = replacements.below(shop_.dataset->size());
+  }
+
+  batch.labels[row] = shop_.dataset->label(index);
+  batch.plans[row].erased = draw_erasure(options.augment, side_, random(Purpose::erasure));
+  const auto ops = [&] {
+    return draw_pixel_ops(options.augment, side_, random(Purpose::pixel_ops));
+  };
+  if (shop_.delivery == Delivery::planned) {
+    plan(*fetched, batch, row);
+    if (batch.ops != nullptr) batch.ops[row] = ops();
+  } else {
+    uint8_t* image = batch.images + static_cast<size_t>(row) * side_ * side_ * channels_;
+    resample(fetched->crop, fetched->mapping, {side_, side_}, image);
+    apply_ops(ops(), image, side_, channels_);
+  }
+}
+
+bool SampleMaker::warm(uint32_t index) {
+  // Room for a large photo, so that the work is not wasted.
+  constexpr size_t kAmpleBytes = 16 << 20;
+  if (!shop_.store.ram_has_room(kAmpleBytes)) return false;
+  try_fetch(index, KeyedRandom({}));
+  return true;
+}
+
+}  // namespace ferry::detail

@@ -1,0 +1,75 @@
+#pragma once
+
+#include <atomic>
+#include <memory>
+
+#include <ferry/augment/draw.h>
+#include <ferry/data/dataset.h>
+#include <ferry/feed/detail/preparation.h>
+#include <ferry/feed/detail/ring.h>
+#include <ferry/feed/detail/unreadable.h>
+#include <ferry/feed/pixel_store.h>
+
+namespace ferry::detail {
+
+// What the workers of one feed have in common.
+struct Workshop {
+  // `options` are fitted, and their `prefetch` set.
+  Workshop(std::shared_ptr<const Dataset> dataset, const LoaderOptions& options, Split split,
+           Delivery delivery);
+
+  const std::shared_ptr<const Dataset> dataset;
+  const Split split;
+  const Delivery delivery;
+  const Preparation preparation;
+  // For validation, without any augmentation.
+  const LoaderOptions options;
+  PixelStore store;
+  Ring ring;
+  Unreadable unreadable;
+  std::atomic<bool> has_reduced = false;
+};
+
+// Stands in a batch's `samples` for one that validation could not read.
+constexpr uint32_t kNoSample = UINT32_MAX;
+
+// Takes one sample at a time from wherever it is to its row of a batch. Each worker has its own.
+class SampleMaker {
+ public:
+  explicit SampleMaker(Workshop& workshop);
+
+  // `batch.samples[row]` names the sample, and afterwards the one that was used.
+  void fill(HostBatch& batch, int row);
+  // Decodes the sample into RAM, ahead of need. Returns false once there is no room.
+  bool warm(uint32_t index);
+
+  // The time spent reading since the last call.
+  double take_reading_seconds() { return std::exchange(reading_seconds_, 0); }
+
+ private:
+  // A sample's crop, within the whole prepared image where that is at hand.
+  struct Fetched {
+    ImageView crop;
+    std::optional<ImageView> whole;
+    Mapping mapping;
+    PixelStore::Entry cached;
+  };
+
+  static Fetched crop_from(ImageView whole, const CropDraw& draw);
+  CropDraw draw(Size size, const KeyedRandom& random) const;
+  std::optional<Fetched> try_fetch(uint32_t index, const KeyedRandom& random);
+  std::optional<Fetched> fetch_from_disk(uint32_t index, const KeyedRandom& random);
+  Fetched decode(uint32_t index, const KeyedRandom& random);
+  void plan(const Fetched& fetched, HostBatch& batch, int row);
+
+  Workshop& shop_;
+  const int side_;
+  const int channels_;
+  Record record_;
+  ImageDecoder decoder_;
+  Image prepared_;
+  Image shrunk_;
+  double reading_seconds_ = 0;
+};
+
+}  // namespace ferry::detail

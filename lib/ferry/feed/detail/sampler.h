@@ -1,0 +1,26 @@
+// Which sample stands at each place of an epoch, and the keys of every draw made for it.
+#pragma once
+
+#include <cstdint>
+#include <vector>
+
+#include <ferry/base/random.h>
+#include <ferry/data/dataset.h>
+#include <ferry/feed/options.h>
+
+namespace ferry::detail {
+
+// Resumed runs rely on these values.
+enum class Purpose : uint64_t { order = 0x100, replacement, crop, pixel_ops, erasure, mix };
+
+// Draws are keyed by the place in the epoch rather than by the sample, which balanced classes
+// repeat. A place is the same whatever the batch size, and however many processes share an epoch.
+inline KeyedRandom random_for(uint64_t seed, Purpose purpose, int64_t epoch, uint64_t place = 0) {
+  return {seed, static_cast<uint64_t>(purpose), static_cast<uint64_t>(epoch), place};
+}
+
+// As many indices as the dataset has samples.
+std::vector<uint32_t> epoch_order(const Dataset& dataset, const LoaderOptions& options, Split split,
+                                  int64_t epoch);
+
+}  // namespace ferry::detail

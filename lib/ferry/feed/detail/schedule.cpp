@@ -1,0 +1,305 @@
+#include <ferry/feed/detail/schedule.h>
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <cstring>
+
+#include <ferry/base/error.h>
+#include <ferry/base/stop.h>
+#include <ferry/base/stopwatch.h>
+#include <ferry/base/text.h>
+#include <ferry/feed/detail/sampler.h>
+
+namespace ferry::detail {
+namespace {
+
+// A claim should take about this long: one sample that needs decoding, or a whole batch that is on
+// the GPU already, for which waking a second thread would cost more than it saves.
+constexpr double kClaimSeconds = 200e-6;
+constexpr std::chrono::milliseconds kPollInterval{50};
+constexpr std::chrono::seconds kPatienceAtExit{2};
+
+}  // namespace
+
+Schedule::Schedule(std::shared_ptr<const Dataset> dataset, const LoaderOptions& options,
+                   Split split, Delivery delivery)
+    : shop(std::move(dataset), options, split, delivery),
+      batches_per_epoch(count_batches(shop.dataset->size(), options.batch_size, split)),
+      slots_(shop.ring.batch_count()),
+      started_(split == Split::training),
+      warming_(started_ && delivery == Delivery::planned && *options.prefetch > 0),
+      times_{.workers = *options.workers},
+      current_samples_(*options.workers) {
+  for (Slot& slot : slots_) {
+    shop.ring.furnish(slot, free_.size());
+    free_.push_back(&slot);
+  }
+  for (auto& sample : current_samples_) sample = kNoSample;
+}
+
+int64_t Schedule::count_batches(size_t samples, int batch_size, Split split) {
+  const size_t remainder = split == Split::validation ? batch_size - 1 : 0;
+  return std::max<int64_t>(1, (samples + remainder) / batch_size);
+}
+
+Position Schedule::after(Position position) const {
+  if (position.batch + 1 < batches_per_epoch) return {position.epoch, position.batch + 1};
+  return {position.epoch + 1, 0};
+}
+
+bool Schedule::may_claim_rows() const {
+  if (!started_) return false;
+  const bool must_open = open_.empty() || open_.back()->claimed == open_.back()->size;
+  if (must_open && free_.empty()) return false;
+  const auto ahead = static_cast<int>(open_.size()) - (must_open ? 0 : 1);
+  if (consumer_waits_ && ahead == 0) return true;
+  return ahead < *shop.options.prefetch && shop.ring.has_spare_pages();
+}
+
+bool Schedule::may_warm() const { return warming_ && next_to_warm_ < order_.size(); }
+
+void Schedule::open_batch() {
+  Slot& slot = *open_.emplace_back(free_.back());
+  free_.pop_back();
+  slot.position = std::exchange(next_to_open_, after(next_to_open_));
+  slot.size = slot.claimed = slot.finished = 0;
+  slot.abandoned = false;
+  slot.error = nullptr;
+  const size_t first = slot.position.batch * shop.options.batch_size;
+  try {
+    if (order_epoch_ != slot.position.epoch) {
+      order_ = epoch_order(*shop.dataset, shop.options, shop.split, slot.position.epoch);
+      order_epoch_ = slot.position.epoch;
+      const CacheUse use = shop.store.use();
+      if (use.gpu + use.ram < use.total) shop.dataset->will_read(std::span(order_).subspan(first));
+    }
+    const size_t rows = std::min<size_t>(shop.options.batch_size, order_.size() - first);
+    slot.samples.assign(&order_[first], &order_[first] + rows);
+    slot.placements.resize(rows);
+    slot.size = static_cast<int>(rows);
+    next_to_warm_ = std::max(next_to_warm_, first + rows);
+  } catch (...) {
+    slot.error = std::current_exception();
+  }
+}
+
+std::optional<Schedule::Claim> Schedule::claim(int rows) {
+  if (!may_claim_rows()) {
+    if (!may_warm()) return std::nullopt;
+    return Claim{.count = 1, .sample = order_[next_to_warm_++]};
+  }
+  if (open_.empty() || open_.back()->claimed == open_.back()->size) open_batch();
+  Slot* slot = open_.back();
+  const Claim claim{slot, slot->claimed, std::min(rows, slot->size - slot->claimed)};
+  slot->claimed += claim.count;
+  return claim;
+}
+
+std::exception_ptr Schedule::run(const Claim& claim, SampleMaker& maker, int worker) {
+  std::exception_ptr error;
+  std::atomic<uint32_t>& current = current_samples_[worker];
+  try {
+    if (claim.slot == nullptr) {
+      current = claim.sample;
+      if (!maker.warm(claim.sample)) stop_warming();
+    } else {
+      for (int row = claim.first; row < claim.first + claim.count && !quitting_; ++row) {
+        current.store(claim.slot->samples[row], std::memory_order_relaxed);
+        maker.fill(*claim.slot, row);
+      }
+    }
+  } catch (...) {
+    error = std::current_exception();
+  }
+  current = kNoSample;
+  return error;
+}
+
+void Schedule::settle(const Claim& claim, const std::exception_ptr& error) {
+  ++claims_settled_;
+  Slot* slot = claim.slot;
+  if (slot == nullptr) {
+    // The failure will come again when a batch needs that sample.
+    if (error) warming_ = false;
+    return;
+  }
+  slot->finished += claim.count;
+  if (error && !slot->error) {
+    slot->error = error;
+    slot->size = slot->claimed;
+  }
+  if (slot->abandoned && slot->finished == slot->claimed) recycle(*slot);
+  if (consumer_waits_ && is_ready()) work_done_.notify_one();
+}
+
+void Schedule::work(int worker) {
+  SampleMaker maker(shop);
+  int rows = 1;
+  std::unique_lock lock(mutex_);
+  while (!quitting_) {
+    const std::optional<Claim> mine = claim(rows);
+    if (!mine) {
+      work_to_do_.wait(lock);
+      continue;
+    }
+    // Each worker wakes the next, for as long as there is work to share.
+    const bool wake_another = may_claim_rows() || may_warm();
+    ++busy_workers_;
+    lock.unlock();
+    if (wake_another) work_to_do_.notify_one();
+
+    const Stopwatch working;
+    std::exception_ptr error = run(*mine, maker, worker);
+    const double seconds = working.seconds();
+    const double fitting = kClaimSeconds * mine->count / std::max(seconds, 1e-9);
+    rows = static_cast<int>(std::clamp<double>(fitting, 1, std::min(2 * rows, 1 << 16)));
+
+    lock.lock();
+    const double reading = maker.take_reading_seconds();
+    times_.reading += reading;
+    times_.decoding += seconds - reading;
+    settle(*mine, error);
+    error = nullptr;
+    if (--busy_workers_ == 0 && quitting_) work_done_.notify_one();
+  }
+}
+
+bool Schedule::quit() {
+  std::unique_lock lock(mutex_);
+  quitting_ = true;
+  work_to_do_.notify_all();
+  return work_done_.wait_for(lock, kPatienceAtExit, [&] { return busy_workers_ == 0; });
+}
+
+void Schedule::recycle(Slot& slot) {
+  shop.ring.reclaim_pages(slot);
+  free_.push_back(&slot);
+}
+
+Position Schedule::position() const {
+  const std::lock_guard lock(mutex_);
+  return open_.empty() ? next_to_open_ : open_.front()->position;
+}
+
+void Schedule::seek(Position position) {
+  const std::lock_guard lock(mutex_);
+  if (position != (open_.empty() ? next_to_open_ : open_.front()->position)) {
+    for (Slot* slot : open_) {
+      slot->abandoned = true;
+      if (slot->finished == slot->claimed) recycle(*slot);
+    }
+    open_.clear();
+    next_to_open_ = position;
+    order_.clear();
+    order_epoch_.reset();
+    next_to_warm_ = 0;
+  }
+  started_ = true;
+  work_to_do_.notify_one();
+}
+
+bool Schedule::is_ready() const {
+  return !open_.empty() && open_.front()->finished == open_.front()->size;
+}
+
+bool Schedule::ready() const {
+  const std::lock_guard lock(mutex_);
+  return is_ready() && !open_.front()->error;
+}
+
+void Schedule::throw_stalled() const {
+  std::string message =
+      fmt::format("no image has been loaded for {}", human_duration(shop.options.stall_seconds));
+  for (const auto& current : current_samples_) {
+    if (const uint32_t index = current; index != kNoSample) {
+      message += fmt::format(": still waiting for {}", shop.dataset->name(index));
+      break;
+    }
+  }
+  throw Error(message,
+              "check that the data's drive still answers; if it is only slow, raise "
+              "data.stall_seconds");
+}
+
+void Schedule::wait_until_ready(std::unique_lock<std::mutex>& lock) {
+  const Stopwatch waiting;
+  started_ = consumer_waits_ = true;
+  work_to_do_.notify_one();
+  try {
+    // Polls are counted instead of timed, so that a PC waking from sleep is no stall.
+    std::chrono::duration<double> idle{0};
+    uint64_t settled = claims_settled_;
+    while (!work_done_.wait_for(lock, kPollInterval, [&] { return is_ready(); })) {
+      throw_if_stopped();
+      idle += kPollInterval;
+      if (std::exchange(settled, claims_settled_) != claims_settled_) idle = {};
+      if (idle.count() >= shop.options.stall_seconds) throw_stalled();
+    }
+  } catch (...) {
+    consumer_waits_ = false;
+    throw;
+  }
+  consumer_waits_ = false;
+  times_.waiting += waiting.seconds();
+}
+
+// Closes the gaps that unreadable samples left, and pairs the samples to be mixed.
+void Schedule::complete(HostBatch& batch) const {
+  const LoaderOptions& options = shop.options;
+  const int side = *options.image_size;
+  const size_t image_bytes = static_cast<size_t>(side) * side * *options.channels;
+  int kept = 0;
+  for (int row = 0; row < batch.size; ++row) {
+    if (batch.samples[row] == kNoSample) continue;
+    const int to = kept++;
+    if (to == row) continue;
+    batch.samples[to] = batch.samples[row];
+    batch.labels[to] = batch.labels[row];
+    batch.plans[to] = batch.plans[row];
+    batch.placements[to] = batch.placements[row];
+    if (batch.images == nullptr) continue;
+    std::memcpy(batch.images + to * image_bytes, batch.images + row * image_bytes, image_bytes);
+  }
+  batch.size = kept;
+  batch.samples.resize(kept);
+
+  if (!options.augment.mixes()) return;
+  const auto [epoch, number] = batch.position;
+  batch.mix =
+      draw_mix(options.augment, side, random_for(options.seed, Purpose::mix, epoch, number));
+  std::rotate_copy(batch.labels, batch.labels + kept - 1, batch.labels + kept, batch.mixed_labels);
+  std::fill_n(batch.mixed_shares, kept, batch.mix.share);
+}
+
+HostBatch& Schedule::take() {
+  std::unique_lock lock(mutex_);
+  if (!is_ready()) wait_until_ready(lock);
+  Slot& slot = *open_.front();
+  // The slot stays, so that asking again fails again rather than skipping a batch.
+  if (slot.error) std::rethrow_exception(slot.error);
+  open_.pop_front();
+  const bool wake = may_claim_rows();
+  lock.unlock();
+  if (wake) work_to_do_.notify_one();
+  complete(slot);
+  return slot;
+}
+
+void Schedule::release(HostBatch& batch) {
+  std::unique_lock lock(mutex_);
+  const bool had_work = may_claim_rows();
+  recycle(static_cast<Slot&>(batch));
+  const bool wake = !had_work && may_claim_rows();
+  lock.unlock();
+  if (wake) work_to_do_.notify_one();
+}
+
+void Schedule::stop_warming() { warming_ = false; }
+
+LoaderTimes Schedule::times() const {
+  const std::lock_guard lock(mutex_);
+  return times_;
+}
+
+}  // namespace ferry::detail

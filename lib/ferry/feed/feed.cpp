@@ -1,0 +1,105 @@
+#include <ferry/feed/feed.h>
+
+#include <fmt/core.h>
+#include <pthread.h>
+
+#include <algorithm>
+
+#include <ferry/base/error.h>
+#include <ferry/feed/detail/schedule.h>
+#include <ferry/platform/resources.h>
+
+namespace ferry {
+namespace {
+
+constexpr int kMaxWorkers = 32;
+// So that the others have work while one worker is held up by a huge file.
+constexpr int kSamplesAheadPerWorker = 64;
+constexpr size_t kMaxBytesOfHeads = 192 << 20;
+
+void check(const LoaderOptions& options) {
+  if (options.batch_size < 1 || *options.image_size < 1) {
+    throw InputError("the batch size and the image size must be at least 1");
+  }
+  if (options.channels != 1 && options.channels != 3) {
+    throw InputError(fmt::format("images cannot have {} channels", *options.channels),
+                     "1 is grey, and 3 colour");
+  }
+  for (const auto& values : {*options.mean, *options.std}) {
+    if (values.size() == 1 || values.size() == static_cast<size_t>(*options.channels)) continue;
+    throw InputError(fmt::format("the mean or deviation has {} values, for {} channels",
+                                 values.size(), *options.channels),
+                     "give data.mean and data.std one value, or one for each channel");
+  }
+}
+
+LoaderOptions with_resources(LoaderOptions options, size_t samples, Split split,
+                             Delivery delivery) {
+  // Without a GPU, the cores are needed for the model. Some workers are always waiting for reads.
+  const int cores = usable_cores() / (delivery == Delivery::planned ? 1 : 2);
+  // PyTorch's users write 0 for "no parallelism".
+  options.workers = std::max(1, options.workers.value_or(std::clamp(cores, 2, kMaxWorkers)));
+  if (!options.prefetch) {
+    const int64_t wanted =
+        std::clamp(kSamplesAheadPerWorker * *options.workers / options.batch_size, 4, 32);
+    const auto affordable =
+        static_cast<int64_t>(kMaxBytesOfHeads / detail::Ring::head_bytes(options, delivery));
+    const int64_t epoch = detail::Schedule::count_batches(samples, options.batch_size, split);
+    options.prefetch = std::max<int64_t>(2, std::min({wanted, affordable - 2, epoch}));
+  }
+  return options;
+}
+
+}  // namespace
+
+Feed::Feed(std::shared_ptr<const Dataset> dataset, LoaderOptions options, Split split,
+           Delivery delivery)
+    : options_(std::move(options)) {
+  if (dataset->size() >= detail::kNoSample) throw InputError("the dataset has too many samples");
+  fit_to_data(options_, *dataset);
+  check(options_);
+  options_ = with_resources(options_, dataset->size(), split, delivery);
+  schedule_ = std::make_shared<detail::Schedule>(std::move(dataset), options_, split, delivery);
+  try {
+    for (int worker = 0; worker < *options_.workers; ++worker) {
+      workers_.emplace_back([schedule = schedule_, worker] {
+        pthread_setname_np(pthread_self(), "ferry-loader");
+        schedule->work(worker);
+      });
+    }
+  } catch (...) {
+    stop_workers();
+    throw;
+  }
+}
+
+Feed::~Feed() { stop_workers(); }
+
+void Feed::stop_workers() {
+  const bool all_idle = schedule_->quit();
+  for (std::thread& worker : workers_) all_idle ? worker.join() : worker.detach();
+}
+
+int64_t Feed::batches_per_epoch() const { return schedule_->batches_per_epoch; }
+
+std::span<uint8_t> Feed::memory() const { return schedule_->shop.ring.memory(); }
+
+Position Feed::position() const { return schedule_->position(); }
+
+void Feed::seek(Position position) { schedule_->seek(position); }
+
+bool Feed::ready() const { return schedule_->ready(); }
+
+HostBatch& Feed::take() { return schedule_->take(); }
+
+void Feed::release(HostBatch& batch) { schedule_->release(batch); }
+
+void Feed::stop_warming() { schedule_->stop_warming(); }
+
+PixelStore& Feed::store() const { return schedule_->shop.store; }
+
+std::vector<SkippedFile> Feed::skipped_files() const { return schedule_->shop.unreadable.files(); }
+
+LoaderTimes Feed::times() const { return schedule_->times(); }
+
+}  // namespace ferry

@@ -1,0 +1,73 @@
+// A batch as the workers leave it.
+#pragma once
+
+#include <compare>
+#include <cstdint>
+#include <memory>
+#include <vector>
+
+#include <ferry/augment/pixel_ops.h>
+#include <ferry/augment/plan.h>
+#include <ferry/image/image.h>
+
+namespace ferry {
+
+enum class Delivery {
+  // The workers resize and augment. The images lack only normalising, erasing and mixing.
+  rendered,
+  // The workers only say where the pixels are and what to do with them, for the CUDA kernels.
+  planned,
+};
+
+struct Position {
+  int64_t epoch = 0;
+  int64_t batch = 0;
+
+  auto operator<=>(const Position&) const = default;
+};
+
+// Pixels on their way to the GPU.
+struct Page {
+  uint8_t* data = nullptr;
+  size_t capacity = 0;
+  size_t used = 0;
+  // It holds whole prepared images, which the GPU should keep.
+  bool to_keep = false;
+  // Set where the ring had no page to give.
+  std::unique_ptr<uint8_t[]> own_memory;
+};
+
+// Where a planned sample's pixels are until they have an address on the GPU.
+struct Placement {
+  // Negative where they have one already.
+  int page = -1;
+  size_t image_offset = 0;
+  size_t crop_offset = 0;
+  Size size;
+};
+
+struct HostBatch {
+  Position position;
+  int size = 0;
+  // Indices into the dataset.
+  std::vector<uint32_t> samples;
+  Mix mix;
+
+  // One stretch of the ring, to be uploaded in one copy, holds all the arrays that follow. Those
+  // that the options do not call for are null.
+  uint8_t* head = nullptr;
+  size_t head_bytes = 0;
+  int64_t* labels = nullptr;
+  int64_t* mixed_labels = nullptr;
+  float* mixed_shares = nullptr;
+  SamplePlan* plans = nullptr;
+  PixelOps* ops = nullptr;
+  uint8_t* images = nullptr;
+
+  std::vector<Page> pages;
+  std::vector<Placement> placements;
+
+  size_t offset_of(const void* array) const { return static_cast<const uint8_t*>(array) - head; }
+};
+
+}  // namespace ferry

@@ -1,0 +1,24 @@
+find_package(JPEG REQUIRED)
+find_package(PNG REQUIRED)
+ferry_module(image USES base LINKS JPEG::JPEG PNG::PNG ${CMAKE_DL_LIBS} EXCLUDE opencv/plugin.cpp)
+# At -O2, GCC does not vectorise the loops over rows.
+target_compile_options(ferry_image PRIVATE -O3)
+
+# Distributions link imgcodecs to GDAL and BLAS, which are slow to load and too large to bundle.
+find_package(OpenCV QUIET COMPONENTS core imgcodecs)
+if(NOT OpenCV_FOUND)
+  # Debian's CMake package comes only with the whole of OpenCV.
+  find_path(OpenCV_INCLUDE_DIRS opencv2/imgcodecs.hpp PATH_SUFFIXES opencv4)
+  find_library(FERRY_OPENCV_CORE opencv_core)
+  find_library(FERRY_OPENCV_IMGCODECS opencv_imgcodecs)
+  set(OpenCV_LIBS ${FERRY_OPENCV_IMGCODECS} ${FERRY_OPENCV_CORE})
+endif()
+if(OpenCV_FOUND OR (OpenCV_INCLUDE_DIRS AND FERRY_OPENCV_CORE AND FERRY_OPENCV_IMGCODECS))
+  add_library(ferry_opencv MODULE opencv/plugin.cpp)
+  target_include_directories(ferry_opencv PRIVATE "${PROJECT_SOURCE_DIR}/lib")
+  target_include_directories(ferry_opencv SYSTEM PRIVATE ${OpenCV_INCLUDE_DIRS})
+  target_link_libraries(ferry_opencv PRIVATE ${OpenCV_LIBS})
+  add_dependencies(ferry_image ferry_opencv)
+else()
+  message(STATUS "OpenCV was not found: only JPEG and PNG images will be readable")
+endif()

@@ -1,0 +1,52 @@
+// One reader for each family of formats, and what they share.
+#pragma once
+
+#include <cstdint>
+#include <functional>
+#include <span>
+
+#include <ferry/image/image.h>
+
+namespace ferry::detail {
+
+using Bytes = std::span<const uint8_t>;
+
+// A whole image as its file has it, without alpha.
+struct Raster {
+  Size size;
+  int channels = 0;
+  // Then each value is a native uint16_t.
+  bool deep = false;
+  int orientation = 1;
+  const uint8_t* values = nullptr;
+
+  size_t value_count() const { return size.area() * channels; }
+};
+
+Raster read_png(Bytes file, Image& storage);
+// BMP, TIFF, WebP and PNM, through OpenCV. Anything else is refused, by name where it is known.
+Raster read_other(Bytes file, Image& storage);
+
+struct JpegHeader {
+  Size size;
+  bool colour = false;
+  int orientation = 1;
+};
+
+JpegHeader read_jpeg_header(Bytes file);
+
+struct JpegPortion {
+  // 1, 2, 4 or 8.
+  int reduction = 1;
+  // Before any turning.
+  Rect region;
+};
+
+// Grey or RGB, as the file is.
+ImageView read_jpeg(Bytes file, const std::function<JpegPortion(const JpegHeader&)>& choose,
+                    Image& storage);
+
+// Throws unless the size is within the stated limits.
+void check_image_size(int64_t width, int64_t height);
+
+}  // namespace ferry::detail

@@ -1,0 +1,156 @@
+// clang-format off
+#include <cstdio>  // jpeglib.h needs FILE.
+#include <jpeglib.h>
+#include <jerror.h>
+// clang-format on
+
+#include <algorithm>
+#include <cstring>
+#include <string>
+
+#include <ferry/base/error.h>
+#include <ferry/image/detail/codecs.h>
+#include <ferry/image/detail/tiff_tags.h>
+
+namespace ferry::detail {
+namespace {
+
+// Each scan of a progressive file costs a pass over the image; encoders write about ten.
+constexpr int kMaxScans = 500;
+// Chroma is interpolated from its neighbours, so the edges of a partial decode are not exact.
+constexpr int kMargin = 8;
+constexpr int kExifMarker = JPEG_APP0 + 1;
+
+[[noreturn]] void fail(j_common_ptr state) {
+  if (state->err->msg_code == JERR_BAD_PRECISION) {
+    throw InputError("a 12-bit JPEG, which Ferry cannot read");
+  }
+  char message[JMSG_LENGTH_MAX];
+  state->err->format_message(state, message);
+  throw InputError(std::string("a damaged JPEG: ") + message);
+}
+
+void limit_scans(j_common_ptr state) {
+  if (reinterpret_cast<j_decompress_ptr>(state)->input_scan_number > kMaxScans) {
+    throw InputError("a JPEG with more than " + std::to_string(kMaxScans) + " scans");
+  }
+}
+
+// Adobe's CMYK, the only kind in use, is stored inverted.
+void cmyk_to_rgb(const uint8_t* cmyk, int64_t pixels, uint8_t* rgb) {
+  for (int64_t i = 0; i < pixels; ++i, cmyk += 4) {
+    const int black = cmyk[3];
+    for (int c = 0; c < 3; ++c) *rgb++ = (cmyk[c] * black + 127) / 255;
+  }
+}
+
+class JpegReader {
+ public:
+  JpegReader() {
+    state_.err = jpeg_std_error(&errors_);
+    errors_.error_exit = fail;
+    errors_.emit_message = note_warning;
+    state_.client_data = this;
+    jpeg_create_decompress(&state_);
+    progress_.progress_monitor = limit_scans;
+    state_.progress = &progress_;
+  }
+  ~JpegReader() { jpeg_destroy_decompress(&state_); }
+  JpegReader(const JpegReader&) = delete;
+  JpegReader& operator=(const JpegReader&) = delete;
+
+  JpegHeader open(Bytes file) {
+    jpeg_mem_src(&state_, file.data(), file.size());
+    jpeg_save_markers(&state_, kExifMarker, 0xFFFF);
+    jpeg_read_header(&state_, TRUE);
+    check_image_size(state_.image_width, state_.image_height);
+    JpegHeader header{{static_cast<int>(state_.image_width), static_cast<int>(state_.image_height)},
+                      state_.num_components > 1};
+    for (auto* marker = state_.marker_list; marker != nullptr; marker = marker->next) {
+      if (marker->data_length > 6 && std::memcmp(marker->data, "Exif", 4) == 0) {
+        header.orientation = exif_orientation({marker->data, marker->data_length});
+        break;
+      }
+    }
+    return header;
+  }
+
+  ImageView read(JpegPortion portion, Image& storage) {
+    // Whether a file is readable must not depend on the part asked for. One that lacks its end
+    // marker is therefore decoded whole, to learn whether any pixels are missing.
+    const bool may_be_cut = !has_end_marker();
+    const bool in_part = !may_be_cut && !jpeg_has_multiple_scans(&state_) && !state_.arith_code;
+    state_.scale_denom = portion.reduction;
+    jpeg_start_decompress(&state_);
+
+    const Rect region = portion.region;
+    JDIMENSION left = 0;
+    JDIMENSION top = 0;
+    JDIMENSION bottom = state_.output_height;
+    if (in_part) {
+      left = std::max(0, region.x - kMargin);
+      JDIMENSION width =
+          std::min<JDIMENSION>(state_.output_width, region.x + region.width + kMargin) - left;
+      jpeg_crop_scanline(&state_, &left, &width);
+      top = region.y > 0 ? jpeg_skip_scanlines(&state_, region.y) : 0;
+      bottom = region.y + region.height;
+    }
+    const ImageView rows = read_rows(static_cast<int>(bottom - top), storage);
+    if (may_be_cut && (ran_out_ || state_.arith_code || state_.progressive_mode)) {
+      throw InputError("a JPEG that is cut short");
+    }
+    return rows.part({region.x - static_cast<int>(left), region.y - static_cast<int>(top),
+                      region.width, region.height});
+  }
+
+ private:
+  static void note_warning(j_common_ptr state, int /*level*/) {
+    if (state->err->msg_code == JWRN_HIT_MARKER) {
+      static_cast<JpegReader*>(state->client_data)->ran_out_ = true;
+    }
+  }
+
+  bool has_end_marker() const {
+    const uint8_t* scans = state_.src->next_input_byte;
+    for (size_t end = state_.src->bytes_in_buffer; end >= 2; --end) {
+      if (scans[end - 1] == JPEG_EOI && scans[end - 2] == 0xFF) return true;
+    }
+    return false;
+  }
+
+  ImageView read_rows(int count, Image& storage) {
+    const Size size{static_cast<int>(state_.output_width), count};
+    const int channels = state_.output_components;
+    if (channels != 1 && channels != 3 && channels != 4) {
+      throw InputError("a JPEG with " + std::to_string(channels) + " channels");
+    }
+    uint8_t* pixels = storage.reshape(size, channels);
+    std::vector<JSAMPROW> rows(count);
+    for (int y = 0; y < count; ++y) rows[y] = pixels + y * storage.view().stride;
+    for (int done = 0; done < count;) {
+      const auto read = static_cast<int>(jpeg_read_scanlines(&state_, &rows[done], count - done));
+      if (read == 0) throw InputError("a JPEG that is cut short");
+      done += read;
+    }
+    if (channels != 4) return storage.view();
+    cmyk_to_rgb(pixels, size.area(), pixels);
+    return ImageView::packed(pixels, size, 3);
+  }
+
+  jpeg_decompress_struct state_{};
+  jpeg_error_mgr errors_{};
+  jpeg_progress_mgr progress_{};
+  bool ran_out_ = false;
+};
+
+}  // namespace
+
+JpegHeader read_jpeg_header(Bytes file) { return JpegReader().open(file); }
+
+ImageView read_jpeg(Bytes file, const std::function<JpegPortion(const JpegHeader&)>& choose,
+                    Image& storage) {
+  JpegReader reader;
+  return reader.read(choose(reader.open(file)), storage);
+}
+
+}  // namespace ferry::detail

@@ -1,0 +1,67 @@
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <vector>
+
+namespace ferry {
+
+struct Size {
+  int width = 0;
+  int height = 0;
+
+  int64_t area() const { return int64_t{width} * height; }
+  bool operator==(const Size&) const = default;
+};
+
+struct Rect {
+  int x = 0;
+  int y = 0;
+  int width = 0;
+  int height = 0;
+
+  static Rect whole(Size size) { return {0, 0, size.width, size.height}; }
+  Size size() const { return {width, height}; }
+  bool operator==(const Rect&) const = default;
+};
+
+// Pixels that someone else owns, their channels interleaved.
+struct ImageView {
+  const uint8_t* pixels = nullptr;
+  Size size;
+  int channels = 0;
+  // Bytes from one row to the next.
+  size_t stride = 0;
+
+  static ImageView packed(const uint8_t* pixels, Size size, int channels) {
+    return {pixels, size, channels, static_cast<size_t>(size.width) * channels};
+  }
+
+  size_t row_bytes() const { return static_cast<size_t>(size.width) * channels; }
+  size_t packed_bytes() const { return row_bytes() * size.height; }
+  const uint8_t* row(int y) const { return pixels + y * stride; }
+  ImageView part(Rect rect) const {
+    return {row(rect.y) + rect.x * channels, rect.size(), channels, stride};
+  }
+
+  // Fills packed_bytes() at `target`.
+  void copy_to(uint8_t* target) const;
+};
+
+// Packed pixels. Its memory only grows, so that a worker can reuse it for every sample.
+class Image {
+ public:
+  // The pixels are left undefined.
+  uint8_t* reshape(Size size, int channels);
+  ImageView view() const { return ImageView::packed(bytes_.data(), size_, channels_); }
+
+ private:
+  std::vector<uint8_t> bytes_;
+  Size size_;
+  int channels_ = 0;
+};
+
+// Between grey and RGB as PIL converts them. A second or fourth channel, alpha, is dropped.
+ImageView convert_channels(ImageView source, int channels, Image& target);
+
+}  // namespace ferry

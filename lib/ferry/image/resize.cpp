@@ -1,0 +1,100 @@
+#include <ferry/image/resize.h>
+
+#include <algorithm>
+#include <cstring>
+
+namespace ferry {
+namespace {
+
+// The taps of every output column, with their weights one after another.
+struct Columns {
+  Columns(Axis axis, int width, bool flip) {
+    taps.reserve(width);
+    for (int x = 0; x < width; ++x) {
+      const Taps& column = taps.emplace_back(taps_at(axis, flip ? width - 1 - x : x));
+      for (int tap = 0; tap < column.count; ++tap) weights.push_back(column.weight(tap));
+    }
+  }
+
+  std::vector<Taps> taps;
+  std::vector<int16_t> weights;
+};
+
+void blend_rows(ImageView source, const Taps& rows, int32_t* __restrict sums,
+                uint8_t* __restrict blended) {
+  const size_t length = source.row_bytes();
+  std::fill_n(sums, length, 0);
+  for (int tap = 0; tap < rows.count; ++tap) {
+    const uint8_t* __restrict row = source.row(rows.first + tap);
+    const auto weight = static_cast<int16_t>(rows.weight(tap));
+    for (size_t i = 0; i < length; ++i) sums[i] += weight * static_cast<int16_t>(row[i]);
+  }
+  for (size_t i = 0; i < length; ++i) blended[i] = round_weighted(sums[i]);
+}
+
+template <int Channels>
+void blend_columns(const uint8_t* __restrict row, const Columns& columns,
+                   uint8_t* __restrict target) {
+  const int16_t* weight = columns.weights.data();
+  for (const Taps& column : columns.taps) {
+    int32_t sums[Channels] = {};
+    const uint8_t* pixel = row + column.first * Channels;
+    for (int tap = 0; tap < column.count; ++tap, ++weight, pixel += Channels) {
+      for (int c = 0; c < Channels; ++c) sums[c] += *weight * pixel[c];
+    }
+    for (const int32_t sum : sums) *target++ = round_weighted(sum);
+  }
+}
+
+}  // namespace
+
+void resample(ImageView source, const Mapping& mapping, Size size, uint8_t* target) {
+  const Columns columns(mapping.x, size.width, mapping.flip_x);
+  std::vector<int32_t> sums(source.row_bytes());
+  std::vector<uint8_t> blended(source.row_bytes());
+  for (int y = 0; y < size.height; ++y, target += size.width * source.channels) {
+    const Taps rows = taps_at(mapping.y, mapping.flip_y ? size.height - 1 - y : y);
+    const uint8_t* row = source.row(rows.first);
+    if (rows.count != 1) {
+      blend_rows(source, rows, sums.data(), blended.data());
+      row = blended.data();
+    }
+    if (source.channels == 1) {
+      blend_columns<1>(row, columns, target);
+    } else {
+      blend_columns<3>(row, columns, target);
+    }
+  }
+}
+
+Size reduced_size(Size size, int factor) {
+  return {(size.width + factor - 1) / factor, (size.height + factor - 1) / factor};
+}
+
+ImageView reduce(ImageView source, int factor, Image& target) {
+  if (factor == 1) return source;
+  const Size size = reduced_size(source.size, factor);
+  const int channels = source.channels;
+  uint8_t* out = target.reshape(size, channels);
+  std::vector<uint32_t> sums(source.row_bytes());
+  for (int top = 0; top < source.size.height; top += factor) {
+    const int rows = std::min(factor, source.size.height - top);
+    std::ranges::fill(sums, 0);
+    for (int y = top; y < top + rows; ++y) {
+      const uint8_t* row = source.row(y);
+      for (size_t i = 0; i < sums.size(); ++i) sums[i] += row[i];
+    }
+    for (int left = 0; left < source.size.width; left += factor) {
+      const int columns = std::min(factor, source.size.width - left);
+      const uint32_t count = rows * columns;
+      for (int c = 0; c < channels; ++c) {
+        uint32_t sum = count / 2;
+        for (int x = left; x < left + columns; ++x) sum += sums[x * channels + c];
+        *out++ = sum / count;
+      }
+    }
+  }
+  return target.view();
+}
+
+}  // namespace ferry

@@ -1,0 +1,21 @@
+#pragma once
+
+#include <ferry/image/filter.h>
+#include <ferry/image/image.h>
+
+namespace ferry {
+
+inline Mapping stretch(Size source, Size output) {
+  return {{source.width, output.width}, {source.height, output.height}};
+}
+
+// Writes `size` packed pixels of one or three channels, antialiased.
+void resample(ImageView source, const Mapping& mapping, Size size, uint8_t* target);
+
+// The size of an image after `reduce`, or a JPEG's scaled decoding.
+Size reduced_size(Size size, int factor);
+
+// Averages squares of `factor` pixels a side.
+ImageView reduce(ImageView source, int factor, Image& target);
+
+}  // namespace ferry

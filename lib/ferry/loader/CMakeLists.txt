@@ -1,0 +1,1 @@
+ferry_module(loader USES feed kernels tensor)

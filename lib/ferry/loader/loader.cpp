@@ -1,0 +1,225 @@
+#include <ferry/loader/loader.h>
+
+#include <ATen/ops/empty.h>
+#include <fmt/core.h>
+
+#include <cstring>
+
+#include <ferry/augment/apply.h>
+#include <ferry/base/error.h>
+#include <ferry/feed/pixel_store.h>
+#include <ferry/loader/detail/assembler.h>
+#include <ferry/loader/detail/kernels.h>
+
+namespace ferry {
+namespace {
+
+// For callers with a loop of their own, who never say that they have settled.
+constexpr int64_t kBatchesToSettle = 32;
+
+// The twins of the kernels. These tensors are N x H x W x C.
+at::Tensor normalize(const at::Tensor& images, const Normalization& normalization) {
+  at::Tensor values = images.to(at::kFloat);
+  for (int64_t c = 0; c < images.size(3); ++c) {
+    values.select(3, c).mul_(normalization.gain[c]).add_(normalization.bias[c]);
+  }
+  return values;
+}
+
+at::Tensor inside(const at::Tensor& images, const Box& box) {
+  return images.slice(-3, box.top, box.bottom).slice(-2, box.left, box.right);
+}
+
+void erase_and_mix(const at::Tensor& values, const HostBatch& batch) {
+  for (int row = 0; row < batch.size; ++row) {
+    const Box& erased = batch.plans[row].erased;
+    if (!erased.empty()) inside(values.select(0, row), erased).zero_();
+  }
+  if (!batch.mix.patch.empty()) {
+    const at::Tensor patches = inside(values, batch.mix.patch);
+    patches.copy_(patches.roll(1, 0));
+  } else if (batch.mix.share > 0) {
+    values.lerp_(values.roll(1, 0), batch.mix.share);
+  }
+}
+
+at::Tensor as_inputs(const at::Tensor& values, at::ScalarType dtype) {
+  return values.to(dtype).permute({0, 3, 1, 2});
+}
+
+class CpuAssembler : public detail::Assembler {
+ public:
+  CpuAssembler(Feed& feed, at::ScalarType dtype) : feed_(feed), dtype_(dtype) {}
+
+  Batch submit(HostBatch& host) override {
+    const at::Tensor head = at::empty({static_cast<int64_t>(host.head_bytes)}, at::kByte);
+    std::memcpy(head.data_ptr(), host.head, host.head_bytes);
+    Batch batch = detail::unpack(host, head, feed_.options(), dtype_);
+    feed_.release(host);
+    return batch;
+  }
+
+ private:
+  Feed& feed_;
+  at::ScalarType dtype_;
+};
+
+// Without an index, a CUDA device is the first.
+at::Device checked(at::Device device) {
+  if (device.is_cuda()) return {at::kCUDA, std::max<at::DeviceIndex>(device.index(), 0)};
+  if (device.is_cpu()) return device;
+  throw InputError(fmt::format("cannot load batches onto {}", device.str()), "use cpu or cuda");
+}
+
+}  // namespace
+
+Batch detail::unpack(const HostBatch& batch, const at::Tensor& head, const LoaderOptions& options,
+                     at::ScalarType dtype) {
+  const auto array = [&](const auto* first, at::ScalarType type, int64_t each = 1) -> at::Tensor {
+    if (first == nullptr) return {};
+    const auto bytes = static_cast<int64_t>(batch.size * each * sizeof *first);
+    return head.narrow(0, static_cast<int64_t>(batch.offset_of(first)), bytes).view(type);
+  };
+  Batch result{.targets = array(batch.labels, at::kLong),
+               .mixed_targets = array(batch.mixed_labels, at::kLong),
+               .mixed_share = array(batch.mixed_shares, at::kFloat)};
+  if (batch.images == nullptr) return result;
+
+  const int64_t side = *options.image_size;
+  const int64_t channels = *options.channels;
+  const at::Tensor images = array(batch.images, at::kByte, side * side * channels);
+  const at::Tensor values = normalize(images.view({batch.size, side, side, channels}),
+                                      make_normalization(*options.mean, *options.std));
+  erase_and_mix(values, batch);
+  result.inputs = as_inputs(values, dtype);
+  return result;
+}
+
+struct Loader::State {
+  struct Submitted {
+    Position position;
+    std::vector<uint32_t> samples;
+    // Nothing where no sample was readable.
+    std::optional<Batch> batch;
+  };
+
+  State(std::shared_ptr<const Dataset> dataset, LoaderOptions options, Split split,
+        at::Device device, at::ScalarType dtype)
+      : split(split),
+        device(device),
+        feed(std::move(dataset), std::move(options), split,
+             device.is_cuda() && detail::has_kernels() ? Delivery::planned : Delivery::rendered),
+        assembler(device.is_cuda() ? detail::make_gpu_assembler(feed, device, dtype)
+                                   : std::make_unique<CpuAssembler>(feed, dtype)) {}
+
+  Submitted submit() {
+    if (!feed.ready()) assembler->drain();
+    HostBatch& host = feed.take();
+    Submitted submitted{host.position, host.samples};
+    if (host.size == 0) {
+      feed.release(host);
+    } else {
+      submitted.batch = assembler->submit(host);
+    }
+    return submitted;
+  }
+
+  const Split split;
+  const at::Device device;
+  Feed feed;
+  const std::unique_ptr<detail::Assembler> assembler;
+
+  int64_t next_batch = 0;
+  // Submitted before it was asked for, so that its upload overlaps the step before it.
+  std::optional<Submitted> early;
+  std::vector<uint32_t> last_samples;
+  int64_t batches_given = 0;
+  bool is_settled = false;
+};
+
+Loader::Loader(std::shared_ptr<const Dataset> dataset, LoaderOptions options, Split split,
+               at::Device device, at::ScalarType dtype)
+    : state_(std::make_unique<State>(std::move(dataset), std::move(options), split, checked(device),
+                                     dtype)) {}
+
+Loader::~Loader() = default;
+
+at::Device Loader::device() const { return state_->device; }
+
+int64_t Loader::batches_per_epoch() const { return state_->feed.batches_per_epoch(); }
+
+void Loader::start(int64_t epoch, int64_t first_batch) {
+  if (epoch < 0 || first_batch < 0 || first_batch > batches_per_epoch()) {
+    throw Error(fmt::format("cannot start at batch {} of epoch {}: an epoch has {} batches",
+                            first_batch, epoch, batches_per_epoch()));
+  }
+  State& state = *state_;
+  state.next_batch = first_batch;
+  const Position upcoming = state.early ? state.early->position : state.feed.position();
+  Position wanted{epoch + first_batch / batches_per_epoch(), first_batch % batches_per_epoch()};
+  // Validation's epochs are all alike.
+  if (state.split == Split::validation) wanted.epoch = upcoming.epoch;
+  if (state.early && wanted == upcoming) return;
+  state.early.reset();
+  state.feed.seek(wanted);
+}
+
+std::optional<Batch> Loader::next() {
+  State& state = *state_;
+  if (state.batches_given >= kBatchesToSettle) settled();
+  while (state.next_batch < batches_per_epoch()) {
+    State::Submitted current = state.early ? *std::exchange(state.early, {}) : state.submit();
+    ++state.next_batch;
+    if (!current.batch) continue;
+    state.assembler->hand_over(*current.batch);
+    if (state.device.is_cuda() && state.feed.ready()) state.early = state.submit();
+    state.last_samples = std::move(current.samples);
+    ++state.batches_given;
+    return std::move(current.batch);
+  }
+  return std::nullopt;
+}
+
+void Loader::settled() {
+  if (std::exchange(state_->is_settled, true)) return;
+  state_->feed.stop_warming();
+  state_->assembler->open_cache();
+}
+
+Loader::Epoch Loader::epoch(int64_t number) {
+  start(number, 0);
+  return Epoch(*this);
+}
+
+const LoaderOptions& Loader::options() const { return state_->feed.options(); }
+
+const std::vector<uint32_t>& Loader::last_samples() const { return state_->last_samples; }
+
+std::vector<SkippedFile> Loader::skipped_files() const { return state_->feed.skipped_files(); }
+
+std::string Loader::describe_cache() const { return state_->feed.store().describe(); }
+
+CacheUse Loader::cache_use() const { return state_->feed.store().use(); }
+
+LoaderTimes Loader::times() const {
+  LoaderTimes times = state_->feed.times();
+  times.uploading = state_->assembler->upload_seconds;
+  return times;
+}
+
+bool Loader::pinned() const { return state_->assembler->pinned; }
+
+uint64_t Loader::release_memory() { return state_->feed.store().release_memory(); }
+
+at::Tensor normalize_images(const at::Tensor& images, const std::vector<double>& mean,
+                            const std::vector<double>& std, at::ScalarType dtype) {
+  if (images.dim() != 4 || images.scalar_type() != at::kByte ||
+      (images.size(3) != 1 && images.size(3) != 3) || mean.empty() || std.empty()) {
+    throw Error("normalize_images takes uint8 images of N x H x W x 1 or 3, a mean and a std");
+  }
+  const Normalization normalization = make_normalization(mean, std);
+  at::Tensor inputs = detail::normalize_with_kernel(images, normalization, dtype);
+  return inputs.defined() ? inputs : as_inputs(normalize(images, normalization), dtype);
+}
+
+}  // namespace ferry
