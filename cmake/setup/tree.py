@@ -148,7 +148,7 @@ class Tree:
         pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.STDOUT}
         with started(command, env=environment, stdin=subprocess.DEVNULL, **pipes) as ninja:
             for line in ninja.stdout or ():
-                if re.match(r"ninja: (Entering|no work)|-- |\[\d+/\d+\] Re-", line):
+                if re.match(r"ninja: (Entering|no work)|-- |\[\d+/\d+\] Re-|.*CCACHE_", line):
                     continue
                 if re.match(r"\[\d+/\d+\] ", line):
                     if not announced:
