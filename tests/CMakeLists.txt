@@ -32,7 +32,7 @@ function(ferry_pytests module)
         "SKIPPED: needs -DFERRY_PYTHON=<a Python with pytest>\n1 skipped in 0s")
     endif()
     set_tests_properties("${module}: ${name}" PROPERTIES WORKING_DIRECTORY "${PROJECT_SOURCE_DIR}"
-      SKIP_REGULAR_EXPRESSION "\n[0-9]+ skipped in " LABELS ${module} TIMEOUT 1200)
+      SKIP_REGULAR_EXPRESSION "\n[0-9]+ skipped(, [0-9]+ warnings?)? in " LABELS ${module} TIMEOUT 1200)
   endforeach()
 endfunction()
 

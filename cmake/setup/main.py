@@ -135,7 +135,15 @@ def train(setup: Setup, arguments: list[str]) -> int:
 def ferry(setup: Setup, arguments: list[str]) -> int:
     command = arguments[0] if arguments else ""
     torch_commands = {file.stem for file in (CHECKOUT / "apps/ferry-torch").glob("*.cpp")}
-    if command in torch_commands and command != "doctor":
+    if command == "doctor" and setup.tree.has("FERRY_WITH_TORCH"):
+        # It tries libtorch out where it can, and is most needed where it cannot.
+        try:
+            setup.make("programs", torch=False)
+        except SetupError as error:
+            say(f"warning: {error}; the doctor goes without libtorch")
+            setup.tree.forget_settings()
+            setup.make("ferry_cli", torch=False)
+    elif command in torch_commands and command != "doctor":
         setup.make("programs")
     else:
         setup.make("ferry_cli", torch=False)

@@ -113,6 +113,9 @@ class Tree:
     def has(self, option: str) -> bool:
         return read_json(self.record).get(option) == "ON"
 
+    def forget_settings(self) -> None:
+        self.record.unlink(missing_ok=True)
+
     def configure(self, options: Mapping[str, str], extra: list[str]) -> None:
         """Starts from a clean CMake cache whenever anything differs; objects are kept."""
         settings = {**options, "extra": extra, "source": str(self.source)}
@@ -120,7 +123,7 @@ class Tree:
         if read_json(self.record) == settings and (self.folder / "CMakeCache.txt").exists():
             return
         say(f"Configuring {self.folder}")
-        self.record.unlink(missing_ok=True)
+        self.forget_settings()
         command = [
             "cmake",
             "--fresh",
