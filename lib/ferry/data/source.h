@@ -22,6 +22,8 @@ struct SourceOptions {
   Stage stage = Stage::automatic;
   /// Decides the held-out split.
   uint64_t seed = 0;
+  /// How many requests are kept in flight to a slow drive.
+  int stage_threads = 16;
 };
 
 /// Names the keys of the `data` section that fill `options`, all but the seed.

@@ -1,0 +1,155 @@
+#include <fmt/core.h>
+
+#include <algorithm>
+
+#include <ferry/base/error.h>
+#include <ferry/base/log.h>
+#include <ferry/base/text.h>
+#include <ferry/data/detail/layout.h>
+#include <ferry/data/detail/names.h>
+
+namespace ferry::detail {
+namespace {
+
+struct Subfolder {
+  std::string name;
+  // At any depth.
+  std::vector<uint32_t> images;
+  size_t images_directly_in = 0;
+
+  bool has_class_folders() const { return images.size() > 2 * images_directly_in; }
+};
+
+// Sorted by name, as torchvision numbers its classes.
+std::vector<Subfolder> subfolders_of(const FileList& files, const std::string& parent) {
+  std::vector<Subfolder> subfolders;
+  for (const FileList::Folder& folder : files.folders()) {
+    const std::string_view below = path_under(folder.path, parent).value_or("");
+    if (below.empty()) continue;
+    const std::string_view name = below.substr(0, below.find('/'));
+    if (subfolders.empty() || subfolders.back().name != name)
+      subfolders.push_back({std::string(name)});
+    for (uint32_t file = folder.first; file < folder.end; ++file) {
+      if (!is_image_name(files.name(file))) continue;
+      subfolders.back().images.push_back(file);
+      subfolders.back().images_directly_in += name == below;
+    }
+  }
+  return subfolders;
+}
+
+// Those with images. Unzipping often leaves train/train/, so a lone folder that is no class is
+// entered.
+std::vector<Subfolder> class_folders_in(const Origin& origin, std::string& parent,
+                                        const std::vector<std::string>& known_classes) {
+  std::vector<Subfolder> folders = subfolders_of(*origin.files, parent);
+  std::vector<std::string> empty;
+  std::erase_if(folders, [&](const Subfolder& folder) {
+    if (folder.images.empty()) empty.push_back(as_utf8(folder.name));
+    return folder.images.empty();
+  });
+  if (folders.size() == 1 && folders[0].has_class_folders() &&
+      !find_class(known_classes, as_utf8(folders[0].name))) {
+    parent = join_path(parent, folders[0].name);
+    return class_folders_in(origin, parent, known_classes);
+  }
+  if (!empty.empty() && known_classes.empty() && folders.size() > 1) {
+    const size_t count = empty.size();
+    empty.resize(std::min<size_t>(count, 8));
+    log::warn(fmt::format("folders with no images in {} are not classes: {}{}",
+                          origin.shown(parent), join(empty),
+                          count > empty.size() ? fmt::format(" ({} in all)", count) : ""));
+  }
+  return folders;
+}
+
+struct Splits {
+  const Subfolder* train = nullptr;
+  const Subfolder* val = nullptr;
+};
+
+// A class may be called "train" too, but then it holds images rather than folders.
+Splits find_splits(const Origin& origin, const std::string& base,
+                   const std::vector<Subfolder>& top) {
+  const auto with_role = [&](SplitRole role) -> const Subfolder* {
+    const Subfolder* best = nullptr;
+    for (const Subfolder& folder : top) {
+      if (role_of(folder.name) != role || !folder.has_class_folders()) continue;
+      if (best == nullptr || folder.name.size() < best->name.size()) best = &folder;
+    }
+    return best;
+  };
+  Splits splits{with_role(SplitRole::train), with_role(SplitRole::val)};
+  if (splits.val == nullptr) splits.val = with_role(SplitRole::test);
+  if (splits.train == nullptr) return {};
+  // Among classes that all have subfolders, one named "train" is still a class.
+  const auto other_classes = std::ranges::count_if(top, [](const Subfolder& folder) {
+    return role_of(folder.name) == SplitRole::none && folder.has_class_folders();
+  });
+  if (splits.val == nullptr && other_classes > 1) return {};
+  for (const Subfolder& folder : top) {
+    if (splits.val != nullptr || role_of(folder.name) != SplitRole::val || folder.images.empty())
+      continue;
+    log::warn(fmt::format("{} has no class folders, so its images have no labels to validate with",
+                          origin.shown(join_path(base, folder.name))));
+  }
+  return splits;
+}
+
+bool are_unlabelled_splits(const std::vector<Subfolder>& folders) {
+  const auto names_split = [](const Subfolder& folder) {
+    return role_of(folder.name) != SplitRole::none;
+  };
+  const auto names_training = [](const Subfolder& folder) {
+    return role_of(folder.name) == SplitRole::train;
+  };
+  return std::ranges::all_of(folders, names_split) &&
+         !std::ranges::all_of(folders, names_training) &&
+         std::ranges::any_of(folders, names_training);
+}
+
+void add_validation(const Origin& origin, std::string parent, const std::string& train_parent,
+                    Layout& layout) {
+  for (const Subfolder& folder : class_folders_in(origin, parent, layout.classes)) {
+    const std::string name = as_utf8(folder.name);
+    const std::optional<int32_t> label = find_class(layout.classes, name);
+    if (!label) {
+      const std::string nearest = nearest_name(name, layout.classes);
+      throw InputError(
+          fmt::format("{} is a class that has no images in {}",
+                      origin.shown(join_path(parent, folder.name)), origin.shown(train_parent)),
+          nearest.empty()
+              ? "add training images for it, or move the folder away"
+              : fmt::format("rename it, if it means `{}`; or else add training images for it",
+                            nearest));
+    }
+    for (const uint32_t file : folder.images) layout.val.push_back({file, *label});
+  }
+}
+
+}  // namespace
+
+std::optional<Layout> read_class_folders(const Origin& origin, const std::string& base) {
+  Layout layout{.kind = "class folders", .base = base};
+  std::string train_parent = base;
+  {
+    const std::vector<Subfolder> top = subfolders_of(*origin.files, base);
+    const Splits splits = find_splits(origin, base, top);
+    if (splits.train != nullptr) train_parent = join_path(base, splits.train->name);
+    if (splits.val != nullptr) layout.val_origin = splits.val->name;
+  }
+  const std::vector<Subfolder> folders = class_folders_in(origin, train_parent, {});
+  if (folders.size() < 2 || are_unlabelled_splits(folders)) return std::nullopt;
+  for (const Subfolder& folder : folders) {
+    const auto label = static_cast<int32_t>(layout.classes.size());
+    for (const uint32_t file : folder.images) layout.train.push_back({file, label});
+    layout.classes.push_back(as_utf8(folder.name));
+  }
+  if (!layout.val_origin.empty()) {
+    add_validation(origin, join_path(base, layout.val_origin), train_parent, layout);
+    layout.val_origin += '/';
+  }
+  return layout;
+}
+
+}  // namespace ferry::detail

@@ -1,0 +1,19 @@
+// The layout in which CSV lists name the files and their labels.
+#pragma once
+
+#include <filesystem>
+#include <utility>
+
+#include <ferry/data/detail/layout.h>
+
+namespace ferry::detail {
+
+// With `list` among the origin's files. A validation list beside it is used too.
+Layout read_listed_files(const Origin& origin, uint32_t list);
+
+// The same for a list given by itself. Only folders that it may mean are scanned, for it may lie
+// in a folder full of other things, and it may name files anywhere.
+std::pair<Origin, Layout> open_list(const std::filesystem::path& list,
+                                    const SourceOptions& options);
+
+}  // namespace ferry::detail

@@ -1,0 +1,105 @@
+#include <ferry/data/detail/names.h>
+
+#include <iconv.h>
+
+#include <algorithm>
+#include <cstdint>
+
+#include <ferry/base/text.h>
+
+namespace ferry::detail {
+namespace {
+
+bool is_ascii(std::string_view text) {
+  return std::ranges::all_of(text, [](char letter) { return (letter & 0x80) == 0; });
+}
+
+std::optional<std::string> recode(std::string_view text, const char* encoding) {
+  iconv_t converter = iconv_open("UTF-8", encoding);
+  if (reinterpret_cast<intptr_t>(converter) == -1) return std::nullopt;
+  std::string utf8(3 * text.size(), '\0');
+  char* from = const_cast<char*>(text.data());
+  char* to = utf8.data();
+  size_t unread = text.size();
+  size_t room = utf8.size();
+  iconv(converter, &from, &unread, &to, &room);
+  iconv_close(converter);
+  utf8.resize(utf8.size() - room);
+  return unread == 0 ? std::optional(std::move(utf8)) : std::nullopt;
+}
+
+}  // namespace
+
+bool is_one_of(std::string_view word, std::initializer_list<std::string_view> words) {
+  return std::ranges::find(words, word) != words.end();
+}
+
+std::string_view without_extension(std::string_view path) {
+  const size_t dot = path.find_last_of("./");
+  return dot == path.npos || path[dot] == '/' ? path : path.substr(0, dot);
+}
+
+std::string extension_of(std::string_view path) {
+  return ascii_lower(path.substr(without_extension(path).size()));
+}
+
+bool is_image_name(std::string_view name) {
+  return is_one_of(extension_of(name),
+                   {".jpg", ".jpeg", ".png", ".jpe", ".jfif", ".bmp", ".dib", ".tif", ".tiff",
+                    ".webp", ".ppm", ".pgm", ".pbm", ".pnm", ".heic", ".heif", ".avif"});
+}
+
+bool is_list_name(std::string_view name) {
+  return is_one_of(extension_of(name), {".csv", ".tsv", ".txt"});
+}
+
+bool is_archive_name(std::string_view name) {
+  const std::string last = extension_of(name);
+  return is_one_of(last, {".zip", ".tar", ".tgz", ".tbz2", ".txz", ".7z"}) ||
+         (is_one_of(last, {".gz", ".bz2", ".xz", ".zst"}) &&
+          extension_of(without_extension(name)) == ".tar");
+}
+
+bool is_litter(std::string_view name) {
+  const std::string lower = ascii_lower(name);
+  // NTFS streams come out as files named "x.jpg:Zone.Identifier", the colon perhaps as U+F03A.
+  for (const char* stream :
+       {"zone.identifier", "com.dropbox.attrs", "com.dropbox.attributes", ":encryptable",
+        "\xEF\x80\xBA"
+        "encryptable",
+        "afp_afpinfo"}) {
+    if (lower.ends_with(stream)) return true;
+  }
+  return lower.starts_with("._") || lower.starts_with("~$") || lower.starts_with(".trash") ||
+         is_one_of(lower, {"thumbs.db", "ehthumbs.db", "desktop.ini", "$recycle.bin",
+                           "system volume information", "__macosx", ".ds_store", ".appledouble",
+                           ".spotlight-v100", ".fseventsd", ".temporaryitems", "icon\r",
+                           ".ipynb_checkpoints", "__pycache__", "lost+found", "@eadir"});
+}
+
+SplitRole role_of(std::string_view name) {
+  std::string words = ascii_lower(name);
+  std::ranges::replace_if(words, [](char letter) { return letter < 'a' || letter > 'z'; }, ' ');
+  for (const std::string_view word : split(words, ' ')) {
+    if (is_one_of(word, {"train", "training", "trainset"})) return SplitRole::train;
+    if (is_one_of(word, {"val", "valid", "validation", "valset", "dev", "eval"}))
+      return SplitRole::val;
+    if (is_one_of(word, {"test", "testing", "testset"})) return SplitRole::test;
+  }
+  return SplitRole::none;
+}
+
+// GB 2312 alone, whose characters are pairs of high bytes: its supersets also accept most
+// European text.
+std::optional<std::string> from_chinese_code_page(std::string_view text) {
+  if (is_ascii(text) || recode(text, "UTF-8")) return std::nullopt;
+  return recode(text, "GB2312");
+}
+
+std::string as_utf8(std::string_view name) {
+  if (is_ascii(name) || recode(name, "UTF-8")) return std::string(name);
+  if (auto chinese = from_chinese_code_page(name)) return *chinese;
+  return recode(name, "CP437").value_or(decode_text(name));
+}
+
+}  // namespace ferry::detail

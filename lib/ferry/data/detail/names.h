@@ -1,0 +1,35 @@
+// What the name of a file or folder says about it. Letter case never matters.
+#pragma once
+
+#include <initializer_list>
+#include <optional>
+#include <string>
+#include <string_view>
+
+namespace ferry::detail {
+
+// In lower case, with its dot; empty when there is none.
+std::string extension_of(std::string_view path);
+std::string_view without_extension(std::string_view path);
+
+// Includes formats that may not decode, such as HEIC: they count as unreadable, not as ignored.
+bool is_image_name(std::string_view name);
+bool is_list_name(std::string_view name);
+bool is_archive_name(std::string_view name);
+
+// What Windows, macOS, Jupyter and the like leave among a user's files.
+bool is_litter(std::string_view name);
+
+enum class SplitRole { none, train, val, test };
+
+// Of "Train", "valid", "test_set" or "seg_train".
+SplitRole role_of(std::string_view name);
+
+bool is_one_of(std::string_view word, std::initializer_list<std::string_view> words);
+
+// UTF-8 from a name that may be in a Windows code page, as in a zip made by Explorer.
+std::string as_utf8(std::string_view name);
+// UTF-8 from text in the code page of Chinese Windows; nothing when it is other text.
+std::optional<std::string> from_chinese_code_page(std::string_view text);
+
+}  // namespace ferry::detail

@@ -1,0 +1,218 @@
+#include <ferry/data/source.h>
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <cmath>
+
+#include <ferry/base/error.h>
+#include <ferry/base/hash.h>
+#include <ferry/base/locations.h>
+#include <ferry/base/random.h>
+#include <ferry/base/text.h>
+#include <ferry/config/keys.h>
+#include <ferry/data/detail/idx.h>
+#include <ferry/data/detail/listed_files.h>
+#include <ferry/data/detail/names.h>
+#include <ferry/data/detail/root.h>
+#include <ferry/data/detail/summary.h>
+
+namespace ferry {
+namespace {
+
+using namespace detail;
+
+constexpr int kMostStageThreads = 256;
+
+// One split of a layout.
+class SplitDataset : public Dataset {
+ public:
+  SplitDataset(const Origin& origin, const Layout& layout, std::vector<Sample> samples,
+               Urgency urgency, std::string key)
+      : items_(layout.pixels ? layout.pixels : origin.items),
+        first_missing_(layout.pixels ? UINT32_MAX : origin.files->size()),
+        missing_(layout.missing),
+        samples_(std::move(samples)),
+        urgency_(urgency),
+        key_(layout.pixels ? "" : std::move(key)) {
+    samples_.shrink_to_fit();
+  }
+
+  size_t size() const override { return samples_.size(); }
+  int64_t label(size_t index) const override { return samples_.at(index).label; }
+  std::string cache_key() const override { return key_; }
+
+  void read(size_t index, Record& record) const override {
+    if (is_missing(index))
+      throw InputError(name(index) + " is listed, but is not there",
+                       "restore it, or delete its row");
+    items_->read(samples_[index].item, record);
+  }
+
+  std::string name(size_t index) const override {
+    const uint32_t item = samples_.at(index).item;
+    return is_missing(index) ? missing_[item - first_missing_] : items_->name(item);
+  }
+
+  uint64_t version(size_t index) const override {
+    return is_missing(index) ? hash_bytes(name(index)) : items_->version(samples_[index].item);
+  }
+
+  void will_read(std::span<const uint32_t> order) const override {
+    if (!items_->wants_hints()) return;
+    std::vector<uint32_t> items;
+    items.reserve(order.size());
+    for (const uint32_t index : order) {
+      if (index < size() && !is_missing(index)) items.push_back(samples_[index].item);
+    }
+    items_->will_read(urgency_, items);
+  }
+
+ private:
+  bool is_missing(size_t index) const { return samples_.at(index).item >= first_missing_; }
+
+  std::shared_ptr<Items> items_;
+  uint32_t first_missing_;
+  std::vector<std::string> missing_;
+  std::vector<Sample> samples_;
+  Urgency urgency_;
+  std::string key_;
+};
+
+std::pair<Origin, Layout> open_layout(const Root& root, const SourceOptions& options) {
+  const std::string name = root.path.filename();
+  if (!root.is_folder && is_list_name(name)) return open_list(root.path, options);
+  if (!root.is_folder && is_idx_name(name)) {
+    Origin origin = open_folder(root.path.parent_path(), root.path, options,
+                                {.enters = [](std::string_view) { return false; }});
+    std::optional<Layout> layout = read_idx_files(origin, name);
+    if (!layout)
+      throw InputError(root.path.string() + " has no training files beside it",
+                       "their names start with `train-`");
+    return {std::move(origin), std::move(*layout)};
+  }
+  if (!root.is_folder && !is_archive_name(name)) {
+    const bool is_workbook = extension_of(name).starts_with(".xls");
+    throw InputError(root.path.string() + " is not a folder, a zip or tar archive, or a CSV list",
+                     is_workbook ? "in Excel, save the sheet as \"CSV UTF-8\""
+                                 : "give the folder that holds a folder for each class");
+  }
+  Origin origin = root.is_folder ? open_folder(root.path, root.path, options)
+                                 : open_archive(root.path, options);
+  Layout layout = recognise_layout(origin);
+  return {std::move(origin), std::move(layout)};
+}
+
+// Tells a sample from the others wherever the data lies and however it is packed. Letter case and
+// extension are left out, since Windows tools change both.
+uint64_t identity_of(uint32_t item, const Origin& origin, const Layout& layout) {
+  if (layout.pixels) return layout.pixels->version(item);
+  const uint32_t count = origin.files->size();
+  const std::string path =
+      item < count ? origin.files->path(item) : std::string(name_of(layout.missing[item - count]));
+  return hash_bytes(ascii_lower(without_extension(path_under(path, layout.base).value_or(path))));
+}
+
+// Every class gives its share and keeps at least one sample. A sample's chance depends on its own
+// name, so adding files moves few others across.
+void hold_out(const SourceOptions& options, const Origin& origin, Layout& layout) {
+  std::vector<std::vector<std::pair<uint64_t, uint32_t>>> draws(layout.classes.size());
+  for (uint32_t at = 0; at < layout.train.size(); ++at) {
+    const Sample& sample = layout.train[at];
+    draws[sample.label].emplace_back(
+        KeyedRandom{options.seed, identity_of(sample.item, origin, layout)}.next(), at);
+  }
+  const double fraction = std::max(options.val_fraction, 1.0 / layout.train.size());
+  std::vector<bool> held(layout.train.size());
+  int64_t seen = 0;
+  int64_t taken = 0;
+  for (auto& drawn : draws) {
+    const auto size = static_cast<int64_t>(drawn.size());
+    if (size == 0) continue;
+    seen += size;
+    // Rounding is carried from class to class, so that the total is right too.
+    const int64_t most = std::min<int64_t>(size - 1, std::ceil(size * fraction));
+    const int64_t count = std::clamp<int64_t>(std::llround(seen * fraction) - taken, 0, most);
+    std::nth_element(drawn.begin(), drawn.begin() + count, drawn.end());
+    for (int64_t rank = 0; rank < count; ++rank) held[drawn[rank].second] = true;
+    taken += count;
+  }
+  std::vector<Sample> kept;
+  kept.reserve(layout.train.size() - taken);
+  for (size_t at = 0; at < held.size(); ++at)
+    (held[at] ? layout.val : kept).push_back(layout.train[at]);
+  layout.train = std::move(kept);
+  layout.val_origin = "held out";
+}
+
+uint64_t fingerprint_of(const Origin& origin, const Layout& layout) {
+  uint64_t hash = hash_bytes(join(layout.classes, "\n"));
+  for (const std::vector<Sample>* samples : {&layout.train, &layout.val}) {
+    hash = hash_bytes(bytes_of(uint64_t{samples->size()}), hash);
+    for (const Sample& sample : *samples) {
+      const std::array<uint64_t, 2> facts{identity_of(sample.item, origin, layout),
+                                          static_cast<uint64_t>(sample.label)};
+      hash = hash_bytes(bytes_of(facts), hash);
+    }
+  }
+  return hash;
+}
+
+// Until the loader says what it needs first. Shuffled, because a drive may serve look-ups in one
+// folder one at a time.
+void start_staging(const Origin& origin, const Layout& layout) {
+  std::vector<uint32_t> files;
+  files.reserve(layout.train.size() + layout.val.size());
+  for (const std::vector<Sample>* samples : {&layout.train, &layout.val}) {
+    const size_t first = files.size();
+    for (const Sample& sample : *samples) {
+      if (sample.item < origin.files->size()) files.push_back(sample.item);
+    }
+    KeyedRandom{first}.shuffle(std::span(files).subspan(first));
+  }
+  origin.items->prefetch(files);
+}
+
+}  // namespace
+
+void declare(Keys& keys, SourceOptions& options) {
+  keys.add("root", options.root);
+  keys.add("val_fraction", options.val_fraction, Range::fraction());
+  keys.choose<Stage>("stage", options.stage,
+                     {{"auto", Stage::automatic},
+                      {"ext4", Stage::ext4},
+                      {"tmpfs", Stage::tmpfs},
+                      {"off", Stage::off}});
+  keys.add("stage_threads", options.stage_threads, Range::between(1, kMostStageThreads));
+}
+
+Source open_source(const SourceOptions& options) {
+  const bool fraction_in_range = options.val_fraction >= 0 && options.val_fraction < 1;
+  if (!fraction_in_range || options.stage_threads < 1 ||
+      options.stage_threads > kMostStageThreads) {
+    throw InputError(fmt::format("val_fraction {} or stage_threads {} is out of range",
+                                 options.val_fraction, options.stage_threads),
+                     fmt::format("they go from 0 to below 1, and from 1 to {}", kMostStageThreads));
+  }
+  const bool bundled = options.root.empty();
+  const Root root = find_root(bundled ? (shipped_folder() / "data/mnist").string() : options.root);
+  auto [origin, layout] = open_layout(root, options);
+  if (root.known != nullptr && !root.known->classes.empty()) layout.classes = root.known->classes;
+  if (layout.val.empty() && options.val_fraction > 0) hold_out(options, origin, layout);
+
+  Source source{.classes = layout.classes, .stage = origin.stage};
+  if (!bundled) source.root = root.known != nullptr ? root.known->name : root.path.string();
+  log_summary(bundled ? "the bundled sample of MNIST" : source.root, origin, layout);
+  if (!layout.pixels) start_staging(origin, layout);
+  source.fingerprint = fingerprint_of(origin, layout);
+  const std::string key = Machine().resolve(root.path);
+  source.train = std::make_shared<SplitDataset>(origin, layout, std::move(layout.train),
+                                                Urgency::training, key + " (training)");
+  if (!layout.val.empty()) {
+    source.val = std::make_shared<SplitDataset>(origin, layout, std::move(layout.val),
+                                                Urgency::validation, key + " (validation)");
+  }
+  return source;
+}
+
+}  // namespace ferry
