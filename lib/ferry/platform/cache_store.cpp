@@ -9,6 +9,7 @@
 #include <cerrno>
 #include <charconv>
 #include <cmath>
+#include <ctime>
 
 #include <ferry/base/error.h>
 #include <ferry/base/hash.h>
@@ -32,6 +33,9 @@ constexpr std::string_view kFormatLine = "ferry cache entry 1\n";
 constexpr const char* kReservedFile = ".entry-reserved";
 // An idle entry's size, so that a million plain files are not measured again for each run.
 constexpr const char* kSizeFile = ".entry-size";
+
+// Until when, in Unix time, the entry is spared.
+constexpr const char* kKeepFile = ".entry-keep";
 
 std::optional<uint64_t> read_number(const fs::path& file) {
   const std::string text = Machine().read(file).value_or("");
@@ -73,6 +77,7 @@ CacheListing inspect(const fs::path& folder) {
   if (!entry.in_use && !noted) write_note(folder / kSizeFile, fmt::format("{}\n", entry.bytes));
   const uint64_t promised = entry.in_use ? read_number(folder / kReservedFile).value_or(0) : 0;
   entry.reserved = std::max(entry.bytes, promised);
+  entry.kept = read_number(folder / kKeepFile) > static_cast<uint64_t>(std::time(nullptr));
   return entry;
 }
 
@@ -215,7 +220,7 @@ uint64_t CacheStore::reserve(const fs::path& own, uint64_t bytes) const {
   };
   for (; room() < bytes && !entries.empty(); entries.pop_back()) {
     const CacheListing& oldest = entries.back();
-    if (oldest.in_use || oldest.folder == own) continue;
+    if (oldest.in_use || oldest.kept || oldest.folder == own) continue;
     log::info(fmt::format("cache: removing {} ({}, {}) to make room", oldest.description,
                           oldest.kind, human_bytes(oldest.bytes)));
     erase_entry(oldest.folder);
@@ -230,6 +235,13 @@ uint64_t CacheStore::reserve(const fs::path& own, uint64_t bytes) const {
 CacheEntry::CacheEntry(CacheStore store, fs::path folder)
     : store_(std::move(store)), folder_(std::move(folder)), in_use_(folder_ / kLockFile) {
   in_use_.lock(FileLock::Mode::shared);
+}
+
+uint64_t CacheEntry::bytes() const { return measure(folder_); }
+
+void CacheEntry::keep_for(std::chrono::seconds time) const {
+  const FileLock held = store_.lock();
+  write_note(folder_ / kKeepFile, fmt::format("{}\n", std::time(nullptr) + time.count()));
 }
 
 uint64_t parse_size(std::string_view text, std::string_view what) {

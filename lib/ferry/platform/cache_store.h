@@ -1,6 +1,7 @@
 // The data cache: a folder of entries under one size cap, shared by every run of a user.
 #pragma once
 
+#include <chrono>
 #include <cstdint>
 #include <filesystem>
 #include <optional>
@@ -24,6 +25,8 @@ struct CacheListing {
   uint64_t reserved = 0;
   std::filesystem::file_time_type last_used;
   bool in_use = false;
+  // Spared from eviction for now, though not from remove().
+  bool kept = false;
 };
 
 class CacheStore {
@@ -73,6 +76,10 @@ class CacheEntry {
   // first. Returns the size it may have in all: less than `bytes` where the cap or the disk's
   // real free space allows no more. Writes can still fail, since others fill the disk too.
   uint64_t reserve(uint64_t bytes) const { return store_.reserve(folder_, bytes); }
+  // What it takes on disk now.
+  uint64_t bytes() const;
+  // Spares it from eviction for a while yet, for readers that hold no CacheEntry.
+  void keep_for(std::chrono::seconds time) const;
 
  private:
   friend class CacheStore;

@@ -13,6 +13,7 @@
 #include <thread>
 
 #include <ferry/base/files.h>
+#include <ferry/base/stop.h>
 #include <ferry/base/stopwatch.h>
 
 namespace ferry {
@@ -111,9 +112,11 @@ ChildResult run_child(const std::vector<std::string>& words, const ChildOptions&
   int status = 0;
   // The pipes may outlive the child, in a daemon that it started, so their end is not awaited.
   while (waitpid(child, &status, WNOHANG) == 0) {
-    if (clock.seconds() > options.timeout_seconds) {
+    if (const int signal = stop_signal();
+        signal != 0 || clock.seconds() > options.timeout_seconds) {
       kill_group(child);
-      result.end = ChildResult::End::timed_out;
+      result.end = signal != 0 ? ChildResult::End::signalled : ChildResult::End::timed_out;
+      result.code = signal;
       return result;
     }
     collect(out.reader || err.reader ? 20 : 1);

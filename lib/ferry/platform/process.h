@@ -25,7 +25,8 @@ struct ChildResult {
 };
 
 // Runs a program, found on the PATH unless its name has a slash, with no shell and no input.
-// Past the time-out it is killed with its own children. Never throws for what the child does.
+// Past the time-out it is killed with its own children; so it is after a stop request, which shows
+// as that signal. Never throws for what the child does.
 ChildResult run_child(const std::vector<std::string>& words, const ChildOptions& options = {});
 
 }  // namespace ferry

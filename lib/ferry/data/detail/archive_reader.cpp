@@ -228,10 +228,4 @@ std::string_view ArchiveReader::read() {
   return {stream_->output.data(), static_cast<size_t>(got)};
 }
 
-bool is_litter_path(std::string_view path, bool keep_hidden) {
-  return std::ranges::any_of(split(path, '/'), [&](std::string_view name) {
-    return is_litter(name) || (!keep_hidden && name.starts_with('.'));
-  });
-}
-
 }  // namespace ferry::detail

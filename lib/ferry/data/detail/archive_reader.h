@@ -42,7 +42,4 @@ class ArchiveReader {
   std::unique_ptr<Stream> stream_;
 };
 
-// Whether any component of `path` is litter or, unless `keep_hidden`, starts with a dot.
-bool is_litter_path(std::string_view path, bool keep_hidden);
-
 }  // namespace ferry::detail

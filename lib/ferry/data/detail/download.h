@@ -1,18 +1,36 @@
 #pragma once
 
+#include <cstdint>
 #include <filesystem>
 #include <string>
 #include <string_view>
+#include <vector>
+
+#include <ferry/data/detail/http.h>
 
 namespace ferry::detail {
 
-// Fetches `url` into `file`, which appears only once it is whole and has `checksum`: SHA-256 or,
-// going by its length, MD5, in hexadecimal. A broken transfer carries on where it stopped, in this
-// call or the next. Throws Error.
-void download(const std::string& url, std::string_view checksum, uint64_t most_bytes,
-              const std::filesystem::path& file);
+struct Download {
+  std::string url;
+  // As in HttpRequest.
+  std::vector<std::string> headers;
+  // SHA-256 or, going by its length, MD5, in hexadecimal. Empty: not checked.
+  std::string checksum;
+  uint64_t most_bytes = UINT64_MAX;
+  // For the Error that a failure throws.
+  std::string hint;
+};
+
+// `file` appears only once it is whole. A transfer with a checksum that breaks off carries on where
+// it stopped, in this call or the next.
+void download(const Download& wanted, const std::filesystem::path& file);
+
+inline HttpResponse head(const std::string& url, const std::vector<std::string>& headers = {}) {
+  return send({.url = url, .headers = headers});
+}
 
 // Whether `file` is there and has `checksum`.
 bool has_checksum(const std::filesystem::path& file, std::string_view checksum);
+std::string sha256_of(const std::filesystem::path& file);
 
 }  // namespace ferry::detail

@@ -13,6 +13,10 @@ namespace ferry::detail {
 namespace fs = std::filesystem;
 namespace {
 
+constexpr const char* kOfflineHint =
+    "check the network and any https_proxy; FERRY_DATA_MIRROR names another server, and data.root "
+    "also takes a folder with the files";
+
 std::string plain(std::string_view name) {
   std::string letters = ascii_lower(name);
   std::erase_if(letters,
@@ -90,7 +94,11 @@ Downloaded fetch(const KnownDataset& dataset) {
       log::info(fmt::format("downloading {} (about {}) from {}", dataset.name,
                             human_bytes(dataset.bytes), address));
     }
-    download(address + file.name, file.checksum, dataset.bytes, folder / file.name);
+    download({.url = address + file.name,
+              .checksum = file.checksum,
+              .most_bytes = dataset.bytes,
+              .hint = kOfflineHint},
+             folder / file.name);
   }
   return {std::move(entry), dataset.files.size() == 1 ? folder / dataset.files[0].name : folder};
 }

@@ -77,6 +77,12 @@ bool is_litter(std::string_view name) {
                            ".ipynb_checkpoints", "__pycache__", "lost+found", "@eadir"});
 }
 
+bool is_litter_path(std::string_view path, bool keep_hidden) {
+  return std::ranges::any_of(split(path, '/'), [&](std::string_view name) {
+    return is_litter(name) || (!keep_hidden && name.starts_with('.'));
+  });
+}
+
 SplitRole role_of(std::string_view name) {
   std::string words = ascii_lower(name);
   std::ranges::replace_if(words, [](char letter) { return letter < 'a' || letter > 'z'; }, ' ');

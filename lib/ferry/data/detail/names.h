@@ -19,6 +19,8 @@ bool is_archive_name(std::string_view name);
 
 // What Windows, macOS, Jupyter and the like leave among a user's files.
 bool is_litter(std::string_view name);
+// Whether any component of `path` is litter or, unless `keep_hidden`, starts with a dot.
+bool is_litter_path(std::string_view path, bool keep_hidden);
 
 enum class SplitRole { none, train, val, test };
 

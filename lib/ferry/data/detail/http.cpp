@@ -1,0 +1,98 @@
+#include <ferry/data/detail/http.h>
+
+#include <curl/curl.h>
+
+#include <array>
+#include <memory>
+
+#include <ferry/base/stop.h>
+#include <ferry/base/text.h>
+#include <ferry/data/detail/shared_library.h>
+
+// curl.h wraps these in macros that check their arguments.
+#undef curl_easy_setopt
+#undef curl_easy_getinfo
+
+namespace ferry::detail {
+namespace {
+
+struct Libcurl {
+  SharedLibrary library{{"libcurl.so.4", "libcurl-gnutls.so.4"}, "downloading", "curl"};
+  FERRY_IMPORT(curl_easy_init);
+  FERRY_IMPORT(curl_easy_cleanup);
+  FERRY_IMPORT(curl_easy_setopt);
+  FERRY_IMPORT(curl_easy_getinfo);
+  FERRY_IMPORT(curl_easy_perform);
+  FERRY_IMPORT(curl_easy_strerror);
+  FERRY_IMPORT(curl_slist_append);
+  FERRY_IMPORT(curl_slist_free_all);
+};
+
+size_t on_body(char* bytes, size_t /*one*/, size_t count, void* request) {
+  return static_cast<const HttpRequest*>(request)->on_body({bytes, count}) ? count : 0;
+}
+
+size_t on_header(char* bytes, size_t /*one*/, size_t count, void* response) {
+  const std::string_view line(bytes, count);
+  auto& headers = static_cast<HttpResponse*>(response)->headers;
+  if (line.starts_with("HTTP/")) headers.clear();
+  if (const size_t colon = line.find(':'); colon != line.npos) {
+    headers[ascii_lower(line.substr(0, colon))] = trim(line.substr(colon + 1));
+  }
+  return count;
+}
+
+int on_progress(void*, curl_off_t, curl_off_t, curl_off_t, curl_off_t) { return stop_signal(); }
+
+}  // namespace
+
+HttpResponse send(const HttpRequest& request) {
+  static const Libcurl api;
+  curl_slist* lines = nullptr;
+  for (const std::string& header : request.headers)
+    lines = api.curl_slist_append(lines, header.c_str());
+  const std::unique_ptr<curl_slist, void (*)(curl_slist*)> owned_lines(lines,
+                                                                       api.curl_slist_free_all);
+  std::array<char, CURL_ERROR_SIZE> reason{};
+  const std::unique_ptr<CURL, void (*)(CURL*)> curl(api.curl_easy_init(), api.curl_easy_cleanup);
+  if (!curl) return {.problem = "libcurl cannot start"};
+
+  HttpResponse response;
+  const auto set = [&](CURLoption option, auto value) {
+    api.curl_easy_setopt(curl.get(), option, value);
+  };
+  set(CURLOPT_URL, request.url.c_str());
+  set(CURLOPT_HTTPHEADER, lines);
+  set(CURLOPT_USERAGENT, "ferry");
+  set(CURLOPT_NOSIGNAL, 1L);
+  set(CURLOPT_CONNECTTIMEOUT, 20L);
+  set(CURLOPT_LOW_SPEED_LIMIT, 1L);
+  set(CURLOPT_LOW_SPEED_TIME, 30L);
+  set(CURLOPT_ERRORBUFFER, reason.data());
+  set(CURLOPT_HEADERFUNCTION, &on_header);
+  set(CURLOPT_HEADERDATA, &response);
+  set(CURLOPT_XFERINFOFUNCTION, &on_progress);
+  set(CURLOPT_NOPROGRESS, 0L);
+  if (request.on_body) {
+    set(CURLOPT_FOLLOWLOCATION, 1L);
+    set(CURLOPT_MAXREDIRS, 8L);
+    set(CURLOPT_FAILONERROR, 1L);
+    set(CURLOPT_RESUME_FROM_LARGE, static_cast<curl_off_t>(request.first_byte));
+    set(CURLOPT_WRITEFUNCTION, &on_body);
+    set(CURLOPT_WRITEDATA, &request);
+  } else {
+    set(CURLOPT_NOBODY, 1L);
+  }
+  const CURLcode code = api.curl_easy_perform(curl.get());
+  throw_if_stopped();
+
+  long status = 0;
+  api.curl_easy_getinfo(curl.get(), CURLINFO_RESPONSE_CODE, &status);
+  response.status = static_cast<int>(status);
+  response.refused = code == CURLE_RANGE_ERROR || status >= 400;
+  if (code != CURLE_OK)
+    response.problem = reason[0] != '\0' ? reason.data() : api.curl_easy_strerror(code);
+  return response;
+}
+
+}  // namespace ferry::detail
