@@ -101,8 +101,8 @@ foreach(nvcc IN LISTS compilers)
   cmake_path(GET bin PARENT_PATH toolkit)
   list(APPEND toolkits "${toolkit}" "${toolkit}/targets/${CMAKE_SYSTEM_PROCESSOR}-linux")
 endforeach()
-string(CONCAT how_to_get_cuda "hint: install the CUDA ${cuda_major} toolkit (cuda-toolkit-${cuda_major}-N, "
-  "never a driver inside WSL), or let `./run build` bring a matching set.")
+string(CONCAT how_to_get_cuda "hint: install a CUDA ${cuda_major} toolkit (cuda-toolkit-${cuda_major}-N, "
+  "never a driver inside WSL), then delete ${CMAKE_BINARY_DIR}/CMakeCache.txt; see docs/install.md.")
 
 find_file(cudart "${cudart_name}" NO_CACHE PATH_SUFFIXES lib lib64 "lib/${CMAKE_LIBRARY_ARCHITECTURE}"
   PATHS "${torch_root}" "${wheels}/cu${cuda_major}" "${wheels}/cuda_runtime" ${toolkits} NO_DEFAULT_PATH)
