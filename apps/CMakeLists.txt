@@ -18,4 +18,7 @@ if(TARGET ferry_experiment)
   file(GLOB commands CONFIGURE_DEPENDS ferry-torch/*.cpp)
   add_executable(ferry-torch ${commands} ferry/main.cpp)
   target_link_libraries(ferry-torch PRIVATE ferry_command_line ferry_experiment)
+
+  add_executable(train train/main.cpp ferry-torch/train.cpp)
+  target_link_libraries(train PRIVATE ferry_command_line ferry_experiment)
 endif()

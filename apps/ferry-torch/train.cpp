@@ -1,0 +1,68 @@
+#include <fmt/format.h>
+#include <malloc.h>
+
+#include <ferry/base/error.h>
+#include <ferry/base/locations.h>
+#include <ferry/base/stop.h>
+#include <ferry/base/text.h>
+#include <ferry/experiment/experiment.h>
+#include <ferry/platform/windows_path.h>
+#include <ferry/run/display.h>
+
+#include "command.h"
+
+namespace ferry::cli {
+namespace {
+
+// Otherwise every step on the CPU maps, faults in and unmaps its large tensors anew.
+void keep_freed_memory() {
+  mallopt(M_MMAP_THRESHOLD, 32 << 20);
+  mallopt(M_TRIM_THRESHOLD, 256 << 20);
+}
+
+std::string resume_command(const std::string& file, const std::vector<std::string>& overrides,
+                           const std::filesystem::path& run_folder) {
+  std::vector<std::string> words{installation_folder() / "bin/train", "--config", file};
+  for (const std::string& word : overrides) {
+    if (run_folder.empty() || !word.starts_with("run.dir=")) words.push_back(word);
+  }
+  if (!run_folder.empty()) words.push_back("run.dir=" + run_folder.string());
+  words.emplace_back("--resume");
+  for (std::string& word : words) word = shell_quote(word);
+  return join(words, " ");
+}
+
+void print_result(const Summary& summary, const std::filesystem::path& run_folder) {
+  const Metrics& metrics = summary.metrics;
+  const std::string validation = describe_metrics(metrics, "val_");
+  fmt::print("{} at epoch {:.0f}, after {}; results are in {}\n",
+             validation.empty() ? describe_metrics(metrics, "train_") : validation,
+             metrics.at("epoch"), human_duration(metrics.at("total_seconds")), run_folder.string());
+}
+
+int train(Arguments& arguments) {
+  std::string file;
+  std::vector<std::string> overrides;
+  bool resume = false;
+  arguments.required("--config", file, "A YAML file, or a shipped config such as resnet18.yaml");
+  arguments.list("overrides", overrides, "key=value, such as data.root=/mnt/c/pets");
+  arguments.flag("--resume", resume, "Carry on from the newest checkpoint, if there is one");
+  arguments.parse();
+
+  Experiment experiment(Config::load(user_path(file), overrides));
+  keep_freed_memory();
+  stop_on_signals();
+  try {
+    const Summary summary = experiment.run(resume);
+    print_result(summary, experiment.run_folder());
+  } catch (const Stopped& stop) {
+    throw Stopped(stop.signal(),
+                  "to carry on: " + resume_command(file, overrides, experiment.run_folder()));
+  }
+  return 0;
+}
+
+const Command command("train", "Train what a config describes", train);
+
+}  // namespace
+}  // namespace ferry::cli

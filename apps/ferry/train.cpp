@@ -1,0 +1,11 @@
+#include "command.h"
+
+namespace ferry::cli {
+namespace {
+
+int train(Arguments& arguments) { hand_over_to_torch("train", arguments); }
+
+const Command command("train", "Train what a config describes", train);
+
+}  // namespace
+}  // namespace ferry::cli

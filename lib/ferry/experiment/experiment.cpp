@@ -1,0 +1,141 @@
+#include <ferry/experiment/experiment.h>
+
+#include <ATen/Context.h>
+#include <fmt/format.h>
+#include <torch/version.h>
+
+#include <algorithm>
+
+#include <ferry/base/files.h>
+#include <ferry/base/log.h>
+#include <ferry/base/text.h>
+#include <ferry/doctor/environment.h>
+#include <ferry/experiment/run_watch.h>
+#include <ferry/platform/windows_path.h>
+#include <ferry/run/folder.h>
+#include <ferry/train/precision.h>
+
+namespace ferry {
+namespace {
+namespace fs = std::filesystem;
+
+// It would be written into the dataset, and be a class of it the next time.
+void refuse_run_inside_data(const RunOptions& run, const std::string& data_root) {
+  std::error_code ignored;
+  const fs::path data = fs::canonical(user_path(data_root), ignored);
+  const fs::path folder = fs::weakly_canonical(fs::absolute(run.dir.empty() ? "runs" : run.dir));
+  if (data.empty() ||
+      std::mismatch(data.begin(), data.end(), folder.begin(), folder.end()).first != data.end()) {
+    return;
+  }
+  throw InputError(
+      fmt::format("the run folder {} would be inside the dataset {}", folder.string(), data.string()),
+      "set run.dir to a folder outside it");
+}
+
+// What a resume is checked against.
+FlatSettings identity_of(Settings settings, const Source& source) {
+  FlatSettings flat = write_flat([&](Keys& keys) { declare(keys, settings); });
+  flat["dataset.classes"] = join(source.classes);
+  flat["dataset.train_samples"] = std::to_string(source.train->size());
+  flat["dataset.val_samples"] = std::to_string(source.val ? source.val->size() : 0);
+  flat["dataset.names_and_labels"] = fmt::format("{:016x}", source.fingerprint);
+  return flat;
+}
+
+std::string repeatable_config(Settings settings) {
+  // A run is never overwritten, so a repeat needs a folder of its own.
+  settings.run_dir.clear();
+  return write_yaml([&](Keys& keys) { declare(keys, settings); });
+}
+
+void announce(const Settings& settings, const Model& model, const Loader& train) {
+  int64_t parameters = 0;
+  for (const auto& [name, weight] : model.parameters()) {
+    parameters += weight.defined() ? weight.numel() : 0;
+  }
+  log::info("images     " + describe(settings.loader));
+  log::info("pixels     " + train.describe_cache());
+  log::info(fmt::format("model      {}, {} parameters", settings.model.name, human_count(parameters)));
+  log::info(fmt::format("training   {} epochs of {} batches, {} at a rate of {}",
+                        *settings.train.epochs, human_count(train.batches_per_epoch()),
+                        settings.optimizer.kind == OptimizerKind::sgd ? "SGD" : "AdamW",
+                        *settings.optimizer.lr));
+}
+
+std::vector<std::string> skipped_names(const Loader& train, const Loader* val) {
+  std::vector<std::string> names;
+  for (const Loader* loader : {&train, val}) {
+    if (loader == nullptr) continue;
+    for (const SkippedFile& file : loader->skipped_files()) names.push_back(file.name);
+  }
+  return names;
+}
+
+}  // namespace
+
+Experiment::Experiment(const Config& config)
+    : settings_(std::make_shared<Settings>(read_settings(config))), name_(config.file().stem()) {}
+
+Summary Experiment::run(bool resume) {
+  Settings settings = *settings_;
+  RunOptions run_options{.resume = resume, .name = name_};
+  if (!settings.run_dir.empty()) run_options.dir = user_path(settings.run_dir);
+  RunFolder::check(run_options);
+  if (!settings.source.root.empty()) refuse_run_inside_data(run_options, settings.source.root);
+
+  // CUDA starts, the data is staged and the first batches are decoded, all at once.
+  Hardware hardware(settings);
+  const Source source = open_and_fit(settings);
+  const at::ScalarType dtype = dtype_of(settings.train.precision);
+  Loader train(source.train, settings.loader, Split::training, hardware.device(), dtype);
+  std::unique_ptr<Loader> val;
+  if (source.val) {
+    val = std::make_unique<Loader>(source.val, settings.loader, Split::validation,
+                                   hardware.device(), dtype);
+  }
+  at::manual_seed(settings.seed);
+  const Model model = make_model(settings.model, model_shape(settings, source.classes.size()));
+  announce(settings, model, train);
+  hardware.wait_until_ready();
+
+  run_options.settings = identity_of(settings, source);
+  RunFolder folder(run_options);
+  run_folder_ = folder.path();
+  log::info("run folder " + run_folder_.string());
+  Summary summary{.classes = source.classes,
+                  .train_samples = static_cast<int64_t>(source.train->size()),
+                  .val_samples = static_cast<int64_t>(source.val ? source.val->size() : 0),
+                  .facts = {{"stage", source.stage},
+                            {"device", hardware.name()},
+                            {"precision", name_of(settings.train.precision)},
+                            {"status", "unfinished"}}};
+  write_atomically(run_folder_ / "config.yaml", repeatable_config(settings));
+  write_atomically(run_folder_ / "environment.json",
+                   doctor::environment_json(TORCH_VERSION, hardware.cuda_index()));
+  // Already now, so that the weights of a run that was cut off can be used.
+  write_atomically(run_folder_ / "summary.json", summary_json(summary));
+
+  Trainer trainer(model, classification(settings.label_smoothing), settings.optimizer,
+                  settings.train);
+  RunWatch watch(trainer, train, val.get(), hardware);
+  try {
+    summary.metrics = trainer.fit(train, val.get(), &folder);
+  } catch (const std::exception& failure) {
+    // The caller reports it, but by then train.log is closed.
+    log::debug(failure.what());
+    throw;
+  }
+
+  summary.facts["status"] = "finished";
+  summary.skipped_files = skipped_names(train, val.get());
+  if (const auto bottleneck = watch.bottleneck(*settings_, settings, source.stage)) {
+    log::info(doctor::describe(*bottleneck));
+    summary.facts["bottleneck"] = bottleneck->name;
+    summary.facts["suggested_setting"] = bottleneck->setting;
+  }
+  write_atomically(run_folder_ / "summary.json", summary_json(summary));
+  return summary;
+}
+
+}  // namespace ferry

@@ -1,0 +1,107 @@
+#include <ferry/experiment/hardware.h>
+
+#include <ATen/Parallel.h>
+#include <ATen/ops/zeros.h>
+#include <fmt/format.h>
+
+#include <algorithm>
+
+#include <ferry/base/error.h>
+#include <ferry/base/log.h>
+#include <ferry/base/text.h>
+#include <ferry/platform/environment.h>
+#include <ferry/platform/resources.h>
+#include <ferry/train/precision.h>
+
+namespace ferry {
+namespace {
+
+constexpr const char* kAskDoctor = "`ferry doctor` finds the cause; device=cpu trains without a GPU";
+
+c10::Device choose_device(const std::string& asked) {
+  if (asked == "cpu") return c10::kCPU;
+  const int cards = gpu_count();
+  if (cards == 0) {
+    if (asked == "auto") return c10::kCPU;
+    throw InputError(fmt::format("device={} needs a GPU: {}", asked, why_no_gpu()), kAskDoctor);
+  }
+  const int index = asked.starts_with("cuda:") ? std::stoi(asked.substr(5)) : 0;
+  if (index >= cards) {
+    throw InputError(fmt::format("there is no device {}", asked),
+                     fmt::format("the last card here is cuda:{}", cards - 1));
+  }
+  return {c10::kCUDA, static_cast<c10::DeviceIndex>(index)};
+}
+
+// CUDA can be "available" on a card that this libtorch has no code for.
+void run_first_kernel(c10::Device device) {
+  try {
+    at::zeros({1}, at::TensorOptions(device)).add(1).item<float>();
+  } catch (const c10::Error& error) {
+    const std::string_view message = error.what_without_backtrace();
+    throw Error(fmt::format("the GPU cannot run a kernel: {}", split(message, '\n').front()),
+                kAskDoctor);
+  }
+}
+
+std::string describe_step(const TrainOptions& train) {
+  std::string text = name_of(train.precision);
+  if (train.precision == Precision::fp16) text += " with loss scaling";
+  if (train.cuda_graph == true) text += ", one CUDA graph a step";
+  if (train.deterministic) text += ", deterministic";
+  return text;
+}
+
+}  // namespace
+
+Hardware::Hardware(Settings& settings)
+    : device_(choose_device(settings.device)), cap_gib_(settings.gpu_memory_gib) {
+  TrainOptions& train = settings.train;
+  train.precision = resolve_precision(train.precision, device_);
+  train.cuda_graph = device_.is_cuda() && train.cuda_graph.value_or(true);
+  // libtorch counts the machine's cores, whatever a container allows.
+  if (const int cores = usable_cores(); cores < at::get_num_threads()) at::set_num_threads(cores);
+
+  if (device_.is_cuda()) {
+    start_up_ = std::async(std::launch::async, run_first_kernel, device_);
+    const GpuInfo card = gpu_info(device_);
+    name_ = card.name;
+    log::info(fmt::format("device     {}: {}, {}", device_.str(), name_, human_bytes(card.memory)));
+    if (!FERRY_WITH_KERNELS) {
+      log::warn("Ferry was built without nvcc, so ATen's slower operators stand in for its kernels");
+    }
+  } else {
+    name_ = "cpu";
+    log::info(fmt::format("device     cpu, {} threads{}", at::get_num_threads(),
+                          settings.device == "auto" ? " (no GPU: " + why_no_gpu() + ")" : ""));
+  }
+  log::info("precision  " + describe_step(train));
+  settings.device = device_.str();
+
+  MathModes::Switches switches{.tune_cudnn = !train.deterministic,
+                               .tf32 = train.precision == Precision::tf32};
+  if (train.deterministic) switches.deterministic = true;
+  modes_.emplace(switches);
+}
+
+std::optional<int> Hardware::cuda_index() const {
+  return device_.is_cuda() ? std::optional<int>(device_.index()) : std::nullopt;
+}
+
+void Hardware::wait_until_ready() {
+  if (!start_up_.valid()) return;
+  start_up_.get();
+  if (cap_gib_) {
+    cap_.emplace(device_, static_cast<uint64_t>(*cap_gib_ * 0x1p30));
+  } else if (detect_environment().is_wsl()) {
+    // Past the card's memory WSL spills into system RAM and crawls, where Linux would fail. The
+    // headroom is for cuDNN, graphs and the Windows desktop.
+    const uint64_t free = gpu_memory_left(device_);
+    const uint64_t headroom = std::min(std::max<uint64_t>(512 << 20, free / 10), free / 2);
+    cap_.emplace(device_, free - headroom);
+    log::info(fmt::format("gpu memory capped at {}, below where WSL spills into system RAM",
+                          human_bytes(free - headroom)));
+  }
+}
+
+}  // namespace ferry

@@ -1,0 +1,99 @@
+#include <ferry/experiment/settings.h>
+
+#include <algorithm>
+
+#include <ferry/base/text.h>
+#include <ferry/config/keys.h>
+
+namespace ferry {
+namespace {
+
+// Digits are learnt in a few passes; photographs, from scratch, take many.
+constexpr int64_t kEpochsForDigits = 4;
+constexpr int64_t kEpochsForPhotos = 60;
+
+bool is_device(const std::string& name) {
+  constexpr std::string_view kNumbered = "cuda:";
+  if (!name.starts_with(kNumbered)) return name == "auto" || name == "cpu" || name == "cuda";
+  const size_t digits = name.size() - kNumbered.size();
+  return digits >= 1 && digits <= 2 &&
+         name.find_first_not_of("0123456789", kNumbered.size()) == name.npos;
+}
+
+void declare_train(Keys& keys, Settings& settings) {
+  declare(keys, settings.train);
+  keys.add("gpu_memory_gib", settings.gpu_memory_gib, Range::between(0.01, 1e6));
+  if (settings.device == "cpu" && settings.train.cuda_graph == true) {
+    keys.reject("cuda_graph", "needs a GPU, and `device` is cpu", "leave it at auto");
+  }
+}
+
+}  // namespace
+
+void declare(Keys& keys, Settings& settings) {
+  keys.choose("task", settings.task, {{"classification", ModelKind::classification}});
+  keys.add("seed", settings.seed);
+  keys.add("device", settings.device);
+  settings.device = ascii_lower(settings.device);
+  if (!is_device(settings.device)) {
+    keys.reject("device", "cannot be `" + settings.device + "`",
+                "the choices are auto, cpu, cuda, and cuda:N for card N");
+  }
+  keys.section("model", [&](Keys& model) {
+    declare(model, settings.model);
+    if (model_kind(settings.model.name) != settings.task) {
+      model.reject("name", "is a model for another `task`", "change one of the two");
+    }
+  });
+  keys.section("data", [&](Keys& data) {
+    declare(data, settings.source);
+    declare(data, settings.loader);
+  });
+  keys.section("augment", [&](Keys& augment) { declare(augment, settings.loader.augment); });
+  keys.section("loss", [&](Keys& loss) {
+    loss.add("label_smoothing", settings.label_smoothing, Range::fraction());
+  });
+  keys.section("optimizer", [&](Keys& optimizer) { declare(optimizer, settings.optimizer); });
+  keys.section("schedule", [&](Keys& schedule) {
+    declare(schedule, settings.train.schedule);
+  });
+  keys.section("train", [&](Keys& train) { declare_train(train, settings); });
+  keys.section("run", [&](Keys& run) { run.add("dir", settings.run_dir); });
+
+  if (settings.train.epochs &&
+      settings.train.schedule.warmup_epochs > static_cast<double>(*settings.train.epochs)) {
+    keys.reject("schedule.warmup_epochs", "is longer than `train.epochs`", "shorten the warm-up");
+  }
+}
+
+Settings read_settings(const Config& config) {
+  Settings settings;
+  config.read([&](Keys& keys) { declare(keys, settings); });
+  settings.source.seed = settings.loader.seed = settings.seed;
+  settings.loader.deterministic = settings.train.deterministic;
+  settings.optimizer = with_defaults(settings.optimizer);
+  return settings;
+}
+
+Source open_and_fit(Settings& settings) {
+  Source source = open_source(settings.source);
+  settings.source.root = source.root;
+  fit_to_data(settings.loader, *source.train, source.val.get());
+  const ModelShape shape = model_shape(settings, source.classes.size());
+  fit_to_data(settings.model, shape);
+  if (!settings.train.epochs) {
+    const bool like_digits = shape.channels == 1 && shape.height <= 32;
+    settings.train.epochs = std::max(like_digits ? kEpochsForDigits : kEpochsForPhotos,
+                                     static_cast<int64_t>(2 * settings.train.schedule.warmup_epochs));
+  }
+  return source;
+}
+
+ModelShape model_shape(const Settings& settings, size_t classes) {
+  return {.channels = *settings.loader.channels,
+          .classes = static_cast<int>(classes),
+          .height = *settings.loader.image_size,
+          .width = *settings.loader.image_size};
+}
+
+}  // namespace ferry

@@ -1,0 +1,40 @@
+// Everything that a config can say.
+#pragma once
+
+#include <optional>
+#include <string>
+
+#include <ferry/config/config.h>
+#include <ferry/data/source.h>
+#include <ferry/feed/options.h>
+#include <ferry/models/registry.h>
+#include <ferry/run/options.h>
+
+namespace ferry {
+
+struct Settings {
+  ModelKind task = ModelKind::classification;
+  int64_t seed = 0;
+  std::string device = "auto";
+  ModelOptions model;
+  SourceOptions source;
+  LoaderOptions loader;
+  double label_smoothing = 0;
+  OptimizerOptions optimizer;
+  TrainOptions train;
+  // Unset: what is free less some headroom under WSL, and no cap elsewhere.
+  std::optional<double> gpu_memory_gib;
+  std::string run_dir;
+};
+
+void declare(Keys& keys, Settings& settings);
+
+Settings read_settings(const Config& config);
+
+// Opens the data, and settles each `auto` that depends on it.
+Source open_and_fit(Settings& settings);
+
+// Of fitted settings.
+ModelShape model_shape(const Settings& settings, size_t classes);
+
+}  // namespace ferry

@@ -1,0 +1,114 @@
+#include <ferry/experiment/step_bench.h>
+
+#include <ATen/Context.h>
+#include <ATen/ops/randint.h>
+#include <c10/core/GradMode.h>
+#include <unistd.h>
+
+#include <algorithm>
+
+#include <ferry/base/files.h>
+#include <ferry/base/stopwatch.h>
+#include <ferry/base/text.h>
+#include <ferry/experiment/hardware.h>
+#include <ferry/loader/loader.h>
+
+#include <ferry/run/records.h>
+#include <ferry/tensor/autocast.h>
+#include <ferry/tensor/state.h>
+#include <ferry/train/precision.h>
+#include <ferry/train/step.h>
+
+namespace ferry {
+namespace {
+
+// As in benchmarks/torch_peer.py.
+constexpr int kWarmUpSteps = 8;
+constexpr int kRounds = 5;
+constexpr double kRate = 0.01;
+
+// Includes loading libtorch, as the peer's figure includes importing it.
+double process_age_seconds() {
+  constexpr size_t kStartTimeAfterName = 20;
+  const std::string status = read_file("/proc/self/stat");
+  const auto fields = split(std::string_view(status).substr(status.rfind(')') + 1), ' ');
+  const double ticks = std::stod(std::string(fields.at(kStartTimeAfterName)));
+  return std::stod(read_file("/proc/uptime")) - ticks / static_cast<double>(sysconf(_SC_CLK_TCK));
+}
+
+void repeat(int times, at::Device device, const std::function<void()>& work) {
+  for (int time = 0; time < times; ++time) work();
+  synchronize(device);
+}
+
+double median_milliseconds(int steps, at::Device device, const std::function<void()>& work) {
+  std::array<double, kRounds> rounds{};
+  for (double& round : rounds) {
+    const Stopwatch clock;
+    repeat(steps, device, work);
+    round = 1e3 * clock.seconds() / steps;
+  }
+  std::sort(rounds.begin(), rounds.end());
+  return rounds[kRounds / 2];
+}
+
+}  // namespace
+
+std::string bench_step(const Config& config, const StepBenchOptions& options) {
+  Settings settings = read_settings(config);
+  Hardware hardware(settings);
+  const at::Device device = hardware.device();
+  settings.loader.image_size = settings.loader.image_size.value_or(224);
+  settings.loader.channels = settings.loader.channels.value_or(3);
+  const ModelShape shape = model_shape(settings, options.classes);
+  fit_to_data(settings.model, shape);
+  at::manual_seed(settings.seed);
+  const Model model = make_model(settings.model, shape);
+  hardware.wait_until_ready();
+
+  const ComputeStream stream(device);
+  model.to(device);
+  const int64_t size = settings.loader.batch_size;
+  const at::ScalarType dtype = dtype_of(settings.train.precision);
+  const auto on_device = at::TensorOptions(device);
+  const at::Tensor bytes =
+      at::randint(256, {size, shape.height, shape.width, shape.channels}, on_device.dtype(at::kByte));
+  std::vector<int64_t> target_shape{size};
+  if (settings.task == ModelKind::segmentation) target_shape = {size, shape.height, shape.width};
+  const at::Tensor targets = at::randint(shape.classes, target_shape, on_device.dtype(at::kLong));
+  const auto make_batches = [&] {
+    return Batches(settings.train.accumulate,
+                   {.inputs = normalize_images(bytes, {0.45}, {0.225}, dtype), .targets = targets});
+  };
+
+  const bool graph = *settings.train.cuda_graph;
+  TrainStep step(model, classification(settings.label_smoothing).loss, settings.optimizer,
+                 {.device = device, .precision = settings.train.precision, .cuda_graph = graph});
+  const auto train = [&] { step.run(make_batches(), kRate); };
+  repeat(kWarmUpSteps, device, train);
+  Metrics figures{{"batch", static_cast<double>(size)}, {"ready_seconds", process_age_seconds()}};
+  figures["step_ms"] = median_milliseconds(options.steps, device, train);
+  figures["images_per_second"] =
+      1e3 * static_cast<double>(size * settings.train.accumulate) / figures["step_ms"];
+  if (device.is_cuda()) figures["peak_gpu_mib"] = static_cast<double>(gpu_memory_peak(device) >> 20);
+  if (has_nan(step.state())) throw Error("the weights are not finite, so the timing does not count");
+
+  const c10::NoGradGuard no_grad;
+  model.set_training(false);
+  const auto forward = [&](const Batches& batches) {
+    const Autocast autocast(device.type(), dtype);
+    model.forward(batches.front().inputs);
+  };
+  forward(make_batches());
+  std::optional<CapturedCall> captured;
+  if (graph) captured.emplace(forward, make_batches(), step.captured());
+  figures["inference_ms"] = median_milliseconds(options.steps, device, [&] {
+    const Batches batches = make_batches();
+    if (!captured || !captured->replay(batches)) forward(batches);
+  });
+  return metrics_json(figures, {{"model", settings.model.name},
+                                {"device", hardware.name()},
+                                {"precision", name_of(settings.train.precision)}});
+}
+
+}  // namespace ferry
