@@ -28,9 +28,9 @@ void refuse_run_inside_data(const RunOptions& run, const std::string& data_root)
       std::mismatch(data.begin(), data.end(), folder.begin(), folder.end()).first != data.end()) {
     return;
   }
-  throw InputError(
-      fmt::format("the run folder {} would be inside the dataset {}", folder.string(), data.string()),
-      "set run.dir to a folder outside it");
+  throw InputError(fmt::format("the run folder {} would be inside the dataset {}", folder.string(),
+                               data.string()),
+                   "set run.dir to a folder outside it");
 }
 
 // What a resume is checked against.
@@ -56,7 +56,8 @@ void announce(const Settings& settings, const Model& model, const Loader& train)
   }
   log::info("images     " + describe(settings.loader));
   log::info("pixels     " + train.describe_cache());
-  log::info(fmt::format("model      {}, {} parameters", settings.model.name, human_count(parameters)));
+  log::info(
+      fmt::format("model      {}, {} parameters", settings.model.name, human_count(parameters)));
   log::info(fmt::format("training   {} epochs of {} batches, {} at a rate of {}",
                         *settings.train.epochs, human_count(train.batches_per_epoch()),
                         settings.optimizer.kind == OptimizerKind::sgd ? "SGD" : "AdamW",
@@ -95,7 +96,8 @@ Summary Experiment::run(bool resume) {
                                    hardware.device(), dtype);
   }
   at::manual_seed(settings.seed);
-  const Model model = make_model(settings.model, model_shape(settings, source.classes.size()));
+  Model model = make_model(settings.model, model_shape(settings, source.classes.size()));
+  model.freeze(settings.freeze);
   announce(settings, model, train);
   hardware.wait_until_ready();
 

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include <ferry/base/error.h>
 #include <ferry/base/text.h>
 #include <ferry/config/keys.h>
 
@@ -41,6 +42,7 @@ void declare(Keys& keys, Settings& settings) {
   }
   keys.section("model", [&](Keys& model) {
     declare(model, settings.model);
+    model.add("freeze", settings.freeze);
     if (model_kind(settings.model.name) != settings.task) {
       model.reject("name", "is a model for another `task`", "change one of the two");
     }
@@ -54,9 +56,7 @@ void declare(Keys& keys, Settings& settings) {
     loss.add("label_smoothing", settings.label_smoothing, Range::fraction());
   });
   keys.section("optimizer", [&](Keys& optimizer) { declare(optimizer, settings.optimizer); });
-  keys.section("schedule", [&](Keys& schedule) {
-    declare(schedule, settings.train.schedule);
-  });
+  keys.section("schedule", [&](Keys& schedule) { declare(schedule, settings.train.schedule); });
   keys.section("train", [&](Keys& train) { declare_train(train, settings); });
   keys.section("run", [&](Keys& run) { run.add("dir", settings.run_dir); });
 
@@ -77,14 +77,19 @@ Settings read_settings(const Config& config) {
 
 Source open_and_fit(Settings& settings) {
   Source source = open_source(settings.source);
+  if (settings.train.patience > 0 && !source.val) {
+    throw InputError("`train.patience` needs validation, and this run has none",
+                     "set data.val_fraction=0.1, or train.patience=0");
+  }
   settings.source.root = source.root;
   fit_to_data(settings.loader, *source.train, source.val.get());
   const ModelShape shape = model_shape(settings, source.classes.size());
   fit_to_data(settings.model, shape);
   if (!settings.train.epochs) {
     const bool like_digits = shape.channels == 1 && shape.height <= 32;
-    settings.train.epochs = std::max(like_digits ? kEpochsForDigits : kEpochsForPhotos,
-                                     static_cast<int64_t>(2 * settings.train.schedule.warmup_epochs));
+    settings.train.epochs =
+        std::max(like_digits ? kEpochsForDigits : kEpochsForPhotos,
+                 static_cast<int64_t>(2 * settings.train.schedule.warmup_epochs));
   }
   return source;
 }

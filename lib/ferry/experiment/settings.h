@@ -17,6 +17,7 @@ struct Settings {
   int64_t seed = 0;
   std::string device = "auto";
   ModelOptions model;
+  std::vector<std::string> freeze;
   SourceOptions source;
   LoaderOptions loader;
   double label_smoothing = 0;

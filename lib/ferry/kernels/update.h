@@ -19,6 +19,7 @@ struct UpdateTensor {
   void* half;
   int64_t count;
   float weight_decay;
+  float lr_factor;
 };
 
 struct UpdatePiece {

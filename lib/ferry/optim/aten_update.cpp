@@ -13,7 +13,7 @@
 namespace ferry {
 namespace {
 
-// ATen's fused optimizers take one weight decay a call.
+// ATen's fused optimizers take one rate and one weight decay a call.
 struct Group {
   std::vector<at::Tensor> weights;
   std::vector<at::Tensor> gradients;
@@ -50,11 +50,11 @@ void unscale_gradients(const std::vector<at::Tensor>& gradients, const at::Tenso
 void update_with_aten(UpdateState& state, const UpdateInputs& inputs) {
   const OptimizerOptions& options = state.options;
   std::vector<at::Tensor> gradients;
-  std::map<double, Group> groups;
+  std::map<std::pair<double, double>, Group> groups;
   for (size_t at = 0; at < state.weights.size(); ++at) {
     if (!inputs.gradients[at].defined()) continue;
     const WeightState& entry = state.weights[at];
-    Group& group = groups[entry.weight_decay];
+    Group& group = groups[{entry.lr_factor, entry.weight_decay}];
     group.weights.push_back(entry.weight);
     group.gradients.push_back(gradients.emplace_back(inputs.gradients[at]));
     if (entry.first.defined()) group.firsts.push_back(entry.first);
@@ -70,16 +70,18 @@ void update_with_aten(UpdateState& state, const UpdateInputs& inputs) {
   const at::Tensor taken = overflow ? overflow->neg().add(1) : at::ones_like(state.steps);
   state.steps.add_(taken);
 
-  for (const auto& [weight_decay, group] : groups) {
+  for (const auto& [key, group] : groups) {
+    const auto [lr_factor, weight_decay] = key;
+    const at::Tensor lr = lr_factor == 1 ? state.lr : state.lr.mul(lr_factor);
     if (options.kind == OptimizerKind::sgd) {
       // Momentum starts at zero: `is_first_step` would leave it unset after a first overflow.
       at::_fused_sgd_(group.weights, group.gradients, group.firsts, weight_decay, options.momentum,
-                      state.lr, /*dampening=*/0, options.nesterov, /*maximize=*/false,
+                      lr, /*dampening=*/0, options.nesterov, /*maximize=*/false,
                       /*is_first_step=*/false, std::nullopt, overflow);
     } else {
       const std::vector<at::Tensor> steps(group.weights.size(), state.steps);
-      at::_fused_adamw_(group.weights, group.gradients, group.firsts, group.seconds, {}, steps,
-                        state.lr, options.beta1, options.beta2, weight_decay, options.eps,
+      at::_fused_adamw_(group.weights, group.gradients, group.firsts, group.seconds, {}, steps, lr,
+                        options.beta1, options.beta2, weight_decay, options.eps,
                         /*amsgrad=*/false, /*maximize=*/false, std::nullopt, overflow);
     }
   }

@@ -19,6 +19,10 @@ WeightState state_of_parameter(const std::string& name, const at::Tensor& weight
   const bool decays = weight.dim() > 1 || options.decay_norms_and_biases;
   WeightState entry{.name = name, .weight = weight};
   entry.weight_decay = decays ? *options.weight_decay : 0;
+  // A layer sorts before those inside it, so the longest name comes last.
+  for (const auto& [layer, factor] : options.lr_factors) {
+    if (is_under_any(name, {layer})) entry.lr_factor = factor;
+  }
   if (adamw || options.momentum > 0) entry.first = at::zeros_like(weight);
   if (adamw) entry.second = at::zeros_like(weight);
   return entry;
@@ -46,6 +50,9 @@ Optimizer::Optimizer(const NamedTensors& parameters, const OptimizerOptions& opt
     : state_(std::make_unique<UpdateState>()) {
   const c10::NoGradGuard no_grad;
   state_->options = with_defaults(options);
+  for (const auto& [layer, factor] : options.lr_factors) {
+    check_layer_name("optimizer.lr_factors", layer, parameters);
+  }
   std::vector<WeightState>& weights = state_->weights;
   // Tied weights come under several names.
   std::unordered_set<const c10::TensorImpl*> seen;

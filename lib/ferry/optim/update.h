@@ -18,6 +18,7 @@ struct WeightState {
   at::Tensor weight;
   bool is_parameter = true;
   double weight_decay = 0;
+  double lr_factor = 1;
   // Each undefined or null where it is not kept. `first` is SGD's momentum or Adam's first moment.
   at::Tensor first;
   at::Tensor second;

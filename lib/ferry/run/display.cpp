@@ -61,7 +61,7 @@ void ProgressDisplay::finish_epoch(const Metrics& metrics) {
 std::string describe_metrics(const Metrics& metrics, const std::string& prefix) {
   std::vector<std::string> parts;
   for (const auto& [name, value] : metrics) {
-    if (!name.starts_with(prefix)) continue;
+    if (!name.starts_with(prefix) || name.ends_with("_seconds")) continue;
     parts.push_back(name.ends_with("accuracy") ? fmt::format("{} {:.2f}%", name, 100 * value)
                                                : fmt::format("{} {:.4f}", name, value));
   }

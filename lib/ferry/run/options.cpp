@@ -1,8 +1,37 @@
 #include <ferry/run/options.h>
 
+#include <fmt/core.h>
+
+#include <charconv>
+#include <cmath>
+
+#include <ferry/base/text.h>
 #include <ferry/config/keys.h>
 
 namespace ferry {
+namespace {
+
+// A list of name=factor, because the dots in a layer's name would make it a section.
+void declare_lr_factors(Keys& keys, std::map<std::string, double>& factors) {
+  std::vector<std::string> entries;
+  entries.reserve(factors.size());
+  for (const auto& [name, factor] : factors) entries.push_back(fmt::format("{}={}", name, factor));
+  keys.add("lr_factors", entries);
+  factors.clear();
+  for (const std::string& entry : entries) {
+    const std::vector<std::string_view> sides = split(entry, '=');
+    const std::string_view number = trim(sides.back());
+    double factor = -1;
+    const char* end = std::from_chars(number.begin(), number.end(), factor).ptr;
+    if (sides.size() != 2 || end != number.end() || !std::isfinite(factor) || factor < 0) {
+      return keys.reject("lr_factors", fmt::format("cannot hold `{}`", entry),
+                         "write it as [fc=10, layer1=0.1]");
+    }
+    factors[std::string(trim(sides.front()))] = factor;
+  }
+}
+
+}  // namespace
 
 OptimizerOptions with_defaults(OptimizerOptions options) {
   const bool sgd = options.kind == OptimizerKind::sgd;
@@ -19,6 +48,7 @@ const char* name_of(Precision precision) {
 void declare(Keys& keys, OptimizerOptions& options) {
   keys.choose("name", options.kind, {{"sgd", OptimizerKind::sgd}, {"adamw", OptimizerKind::adamw}});
   keys.add("lr", options.lr, Range::at_least(0));
+  declare_lr_factors(keys, options.lr_factors);
   keys.add("weight_decay", options.weight_decay, Range::at_least(0));
   keys.add("decay_norms_and_biases", options.decay_norms_and_biases);
   keys.add("momentum", options.momentum, Range::fraction());
@@ -56,6 +86,7 @@ void declare(Keys& keys, ScheduleOptions& options) {
 void declare(Keys& keys, TrainOptions& options) {
   keys.add("epochs", options.epochs, Range::between(1, 1e6));
   keys.add("max_steps", options.max_steps, Range::at_least(0));
+  keys.add("patience", options.patience, Range::at_least(0));
   keys.add("accumulate", options.accumulate, Range::between(1, 1024));
   std::vector<std::pair<std::string, Precision>> precisions;
   for (const Precision precision :

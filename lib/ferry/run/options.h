@@ -2,7 +2,9 @@
 #pragma once
 
 #include <cstdint>
+#include <map>
 #include <optional>
+#include <string>
 #include <vector>
 
 namespace ferry {
@@ -19,6 +21,8 @@ struct OptimizerOptions {
   std::optional<double> weight_decay;
   /// False spares parameters of one dimension.
   bool decay_norms_and_biases = true;
+  /// Multiplies the rate of the parameters under a name, such as {"fc", 10}. The longest wins.
+  std::map<std::string, double> lr_factors;
   /// SGD only.
   double momentum = 0.9;
   bool nesterov = false;
@@ -61,6 +65,8 @@ struct TrainOptions {
   std::optional<int64_t> epochs;
   /// Stops early, leaving the schedule as it is; 0 for no limit.
   int64_t max_steps = 0;
+  /// Stops after this many epochs without a better validation score; 0 never does.
+  int64_t patience = 0;
   /// Batches whose gradients are averaged into each step.
   int accumulate = 1;
   Precision precision = Precision::automatic;

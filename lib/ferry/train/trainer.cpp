@@ -60,7 +60,7 @@ class Trainer::Fit {
   Metrics run() {
     try {
       bool cut_short = false;
-      while (!cut_short && (progress_.step < last_step_ || progress_.current.steps > 0)) {
+      while (!cut_short && has_epoch_left()) {
         train_epoch();
         // The checkpoint is taken before the report, so that a later run finishes this epoch.
         cut_short = progress_.current.steps < steps_per_epoch_;
@@ -80,6 +80,16 @@ class Trainer::Fit {
   }
 
  private:
+  bool has_epoch_left() const {
+    if (progress_.current.steps > 0) return true;
+    if (progress_.step >= last_step_) return false;
+    const int64_t since_best = progress_.finished_epochs() - progress_.best_epoch;
+    if (options_.patience == 0 || !progress_.best_score || since_best < options_.patience)
+      return true;
+    log::info(c10::str("stopping early: epoch ", progress_.best_epoch, " is still the best"));
+    return false;
+  }
+
   void train_epoch() {
     EpochTotals& epoch = progress_.current;
     const auto has_steps_left = [&] {
@@ -169,8 +179,10 @@ class Trainer::Fit {
     if (options_.precision == Precision::fp16) metrics["loss_scale"] = step_.scaler().get_scale();
     if (val_ != nullptr) {
       log::status("validating");
+      const Stopwatch validation;
       const auto averaged = use_averaged_weights();
       metrics.merge(validator_.run(*val_, step_.captured()));
+      metrics["val_seconds"] = validation.seconds();
     }
     for (const auto& callback : trainer_.on_epoch_end_) callback(metrics);
 

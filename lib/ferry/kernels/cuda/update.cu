@@ -160,7 +160,7 @@ __global__ void __launch_bounds__(kThreads)
   const UpdateTensor tensor = plan.tensors[piece.tensor];
   const float* gradient = gradients.of[piece.tensor - gradients.first_tensor];
   rule.factors = *plan.factors;
-  rule.lr = *plan.lr;
+  rule.lr = *plan.lr * tensor.lr_factor;
   rule.weight_decay = tensor.weight_decay;
   // Only these two can be views into something else.
   for_piece(

@@ -61,7 +61,8 @@ class KernelUpdate final : public FusedUpdate {
                          .average = floats(entry.average),
                          .half = entry.half ? entry.half->current().data_ptr() : nullptr,
                          .count = entry.weight.numel(),
-                         .weight_decay = static_cast<float>(entry.weight_decay)});
+                         .weight_decay = static_cast<float>(entry.weight_decay),
+                         .lr_factor = static_cast<float>(entry.lr_factor)});
       bf16 = bf16 || (entry.half && entry.half->current().scalar_type() == at::kBFloat16);
     }
     tensors_ = upload(tensors, state.lr.device());

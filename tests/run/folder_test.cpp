@@ -1,0 +1,113 @@
+#include <ferry/base/error.h>
+#include <ferry/run/folder.h>
+
+#include "support/mutate.h"
+#include "support/test.h"
+
+using namespace ferry;
+namespace fs = std::filesystem;
+
+namespace {
+
+const FlatSettings kSettings{{"model.name", "resnet18"}, {"train.epochs", "3"}};
+
+void save(const RunFolder& folder, int64_t epochs) {
+  Progress progress{.step = 10 * epochs, .current = {.loss_sum = 0.1 + 0.2}};
+  for (int epoch = 1; epoch <= epochs; ++epoch) progress.history.push_back({{"epoch", epoch}});
+  folder.save_checkpoint(progress, {{"w", {"U8", {3}, "abc"}}});
+}
+
+fs::path run_of_epochs(const test::TempDir& parent, int64_t epochs) {
+  const RunFolder folder({.dir = parent / "run", .settings = kSettings});
+  for (int epoch = 1; epoch <= epochs; ++epoch) save(folder, epoch);
+  return folder.path();
+}
+
+std::string error_opening(const RunOptions& options) {
+  return test::input_error_of([&] { const RunFolder folder(options); });
+}
+
+}  // namespace
+
+TEST_CASE("a run is never overwritten, nor anyone's own folder") {
+  const test::TempDir parent;
+  CHECK_CONTAINS(error_opening({.dir = run_of_epochs(parent, 1)}), "add --resume");
+  const fs::path own = parent.write("own/config.yaml", "mine").parent_path();
+  CHECK_CONTAINS(error_opening({.dir = own, .resume = true}), "holds other files");
+  CHECK(read_file(own / "config.yaml") == "mine");
+}
+
+TEST_CASE("the folder of a run that never got going can be used again") {
+  const test::TempDir parent;
+  CHECK(error_opening({.dir = run_of_epochs(parent, 0)}).empty());
+}
+
+TEST_CASE("two writers cannot share a run") {
+  const test::TempDir parent;
+  const RunFolder first({.dir = parent / "run"});
+  CHECK_CONTAINS(error_opening({.dir = parent / "run", .resume = true}), "another process");
+}
+
+TEST_CASE("the newest two checkpoints are kept, and a damaged one is passed over") {
+  const test::TempDir parent;
+  const fs::path run = run_of_epochs(parent, 3);
+  CHECK(std::distance(fs::directory_iterator(run / "checkpoints"), {}) == 2);
+  const fs::path newest = run / "checkpoints/step-000000000030.ckpt";
+  std::string bytes = read_file(newest);
+  bytes.back() ^= 1;
+  write_atomically(newest, bytes);
+
+  RunFolder folder({.dir = run, .resume = true, .settings = kSettings});
+  const Checkpoint checkpoint = folder.take_checkpoint().value();
+  CHECK(checkpoint.progress.step == 20);
+  CHECK(checkpoint.progress.current.loss_sum == 0.1 + 0.2);
+  CHECK(checkpoint.tensors.at("w").bytes == "abc");
+  CHECK_CONTAINS(read_file(run / "train.log"), "step-000000000030.ckpt does not match");
+}
+
+TEST_CASE("no change to a checkpoint's content goes unnoticed") {
+  const test::TempDir parent;
+  const std::string sound =
+      read_file(run_of_epochs(parent, 1) / "checkpoints/step-000000000010.ckpt");
+  for (uint64_t seed = 0; seed < 3000; ++seed) {
+    test::input_error_of([&] {
+      const Checkpoint read = parse_checkpoint(test::mutated(sound, seed), "c");
+      CHECK((read.progress.step == 10 && read.settings == kSettings &&
+             read.tensors.at("w").bytes == "abc"));
+    });
+  }
+}
+
+TEST_CASE("a resume takes back the epochs reported after its checkpoint") {
+  const test::TempDir parent;
+  {
+    const RunFolder folder({.dir = parent / "run"});
+    for (const int epoch : {1, 2}) {
+      folder.append_metrics({{"epoch", epoch}});
+      log::info("epoch " + std::to_string(epoch) + "/3");
+    }
+    save(folder, 1);
+  }
+  const RunFolder folder({.dir = parent / "run", .resume = true});
+  CHECK(read_file(folder.path() / "metrics.jsonl") == "{\"epoch\":1}\n");
+  const std::string log = read_file(folder.path() / "train.log");
+  CHECK_CONTAINS(log, "epoch 1/3");
+  CHECK(log.find("epoch 2/3") == std::string::npos);
+}
+
+TEST_CASE("a resume allows more epochs and a later release's keys, but not another model") {
+  const test::TempDir parent;
+  RunOptions options{.dir = run_of_epochs(parent, 1), .resume = true, .settings = kSettings};
+  options.settings["train.epochs"] = "30";
+  options.settings["new.key"] = "1";
+  CHECK(error_opening(options).empty());
+  options.settings["model.name"] = "resnet50";
+  CHECK_CONTAINS(error_opening(options), "model.name: resnet18 -> resnet50");
+}
+
+TEST_CASE("weights whose checkpoints are gone are not trained over") {
+  const test::TempDir parent;
+  const fs::path run = run_of_epochs(parent, 0);
+  parent.write("run/model.safetensors", "weights");
+  CHECK_CONTAINS(error_opening({.dir = run, .resume = true}), "no sound checkpoint");
+}

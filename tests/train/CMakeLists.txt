@@ -1,0 +1,1 @@
+ferry_tests(train ferry_models)
