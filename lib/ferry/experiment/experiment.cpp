@@ -6,6 +6,7 @@
 
 #include <algorithm>
 
+#include <ferry/base/error.h>
 #include <ferry/base/files.h>
 #include <ferry/base/log.h>
 #include <ferry/base/text.h>
