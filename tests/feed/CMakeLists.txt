@@ -1,1 +1,2 @@
-ferry_tests(feed)
+find_package(PNG REQUIRED)
+ferry_tests(feed PNG::PNG)

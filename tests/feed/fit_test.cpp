@@ -1,5 +1,10 @@
+#include <png.h>
+
+#include <cmath>
+
 #include <ferry/feed/detail/preparation.h>
 
+#include "feed/consumer.h"
 #include "feed/datasets.h"
 #include "support/test.h"
 
@@ -72,4 +77,26 @@ TEST_CASE("only an image far larger than any crop needs is reduced") {
   CHECK(reduction({4000, 3000}) == 8);
   options.full_resolution = true;
   CHECK(reduction({4000, 3000}) == 1);
+}
+
+TEST_CASE("16-bit images share one range, which a hot pixel does not stretch") {
+  const auto [low, high, range_low, range_high] =
+      GENERATE(std::array{100, 3000, 0, 4095}, std::array{0, 65'000, 0, 65'535},
+               std::array{29'000, 31'000, 28'500, 31'500});
+  constexpr int kSide = 120;
+  std::vector<uint16_t> values(kSide * kSide, high);
+  std::fill_n(values.begin(), values.size() / 2, low);
+  values[77] = 65'535;
+  png_image png{
+      .version = PNG_IMAGE_VERSION, .width = kSide, .height = kSide, .format = PNG_FORMAT_LINEAR_Y};
+  std::string file(2 * values.size(), '\0');
+  png_alloc_size_t bytes = file.size();
+  REQUIRE(png_image_write_to_memory(&png, file.data(), &bytes, 0, values.data(), 0, nullptr) != 0);
+  const auto data = std::make_shared<Samples>();
+  data->add_file(file);
+
+  const LoaderOptions options = fitted_to(*data, {.channels = 3});
+  CHECK(options.intensity_range == std::array<double, 2>{1.0 * range_low, 1.0 * range_high});
+  CHECK(run_epochs(data, options, 1, Split::validation)[0].pixels.back() ==
+        std::lround(255.0 * (high - range_low) / (range_high - range_low)));
 }

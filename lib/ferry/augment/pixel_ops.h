@@ -84,7 +84,7 @@ FERRY_HOST_DEVICE void make_table(const PixelOp& op, const uint32_t* histogram, 
     for (int level = 0; level < kLevels; ++level) table[level] = blend(level, mean, op.values[0]);
   } else if (op.kind == PixelOp::Kind::autocontrast) {
     for (int level = lowest; level <= highest && lowest < highest; ++level) {
-      table[level] = (level - lowest) * 255 / (highest - lowest);
+      table[level] = truncate_to_byte((level - lowest) / ((highest - lowest) * (1.0F / 255)));
     }
   } else if (const auto step = static_cast<uint32_t>(count - histogram[highest]) / 255; step > 0) {
     uint32_t below = step / 2;

@@ -79,7 +79,7 @@ class JpegReader {
     // Whether a file is readable must not depend on the part asked for. One that lacks its end
     // marker is therefore decoded whole, to learn whether any pixels are missing.
     const bool may_be_cut = !has_end_marker();
-    const bool in_part = !may_be_cut && !jpeg_has_multiple_scans(&state_) && !state_.arith_code;
+    const bool in_part = !may_be_cut && is_ordinary();
     state_.scale_denom = portion.reduction;
     jpeg_start_decompress(&state_);
 
@@ -108,6 +108,18 @@ class JpegReader {
     if (state->err->msg_code == JWRN_HIT_MARKER) {
       static_cast<JpegReader*>(state->client_data)->ran_out_ = true;
     }
+  }
+
+  // One Huffman scan at 4:4:4, 4:2:2 or 4:2:0. Of others, a part saves little, and libjpeg-turbo
+  // gets some wrong (4:1:0 when scaled).
+  bool is_ordinary() {
+    for (int c = 0; c < state_.num_components; ++c) {
+      const jpeg_component_info& plane = state_.comp_info[c];
+      if (plane.h_samp_factor > (c == 0 ? 2 : 1) || plane.v_samp_factor > plane.h_samp_factor) {
+        return false;
+      }
+    }
+    return !jpeg_has_multiple_scans(&state_) && !state_.arith_code;
   }
 
   bool has_end_marker() const {

@@ -1,0 +1,3 @@
+ferry_tests(augment ferry_feed ferry_platform)
+# Thousands of images are compared.
+target_compile_options(test_augment PRIVATE -O1)
