@@ -1,4 +1,5 @@
-ferry_module(doctor USES base platform LINKS nlohmann_json::nlohmann_json ${CMAKE_DL_LIBS})
+ferry_module(doctor USES base config platform data
+  LINKS nlohmann_json::nlohmann_json ${CMAKE_DL_LIBS})
 
 # The commit has a source file of its own, so that a new one recompiles nothing else.
 set(stamp "${CMAKE_CURRENT_BINARY_DIR}/build_stamp.cpp")

@@ -49,7 +49,7 @@ bool is_literal(const std::string& name) {
   return name.ends_with("_bytes") || name == "cores" || name == "container";
 }
 
-std::string to_json(const Record& snapshot) {
+std::string to_json(const Fields& snapshot) {
   std::vector<std::string> fields{fmt::format("  \"format_version\": {}", kFormatVersion)};
   std::vector<std::string> variables;
   for (const auto& [name, value] : snapshot.values()) {
@@ -68,6 +68,12 @@ std::string to_json(const Record& snapshot) {
 
 }  // namespace
 
+std::string distribution_name(const Machine& machine) {
+  std::string name = Fields(machine.read("/etc/os-release").value_or("")).text("PRETTY_NAME");
+  std::erase(name, '"');
+  return name;
+}
+
 std::string kernel_driver_version(const Machine& machine) {
   const std::string text = machine.read("/proc/driver/nvidia/version").value_or("");
   for (const std::string_view word : split(split(text, '\n').front(), ' ')) {
@@ -76,9 +82,9 @@ std::string kernel_driver_version(const Machine& machine) {
   return {};
 }
 
-Record take_snapshot(const Machine& machine, const Record& driver, const Record& libraries,
+Fields take_snapshot(const Machine& machine, const Fields& driver, const Fields& libraries,
                      std::optional<int> cuda_device) {
-  Record snapshot;
+  Fields snapshot;
   const auto add = [&](const std::string& name, const std::string& value) {
     if (!value.empty()) snapshot.set(name, value);
   };
@@ -100,11 +106,8 @@ Record take_snapshot(const Machine& machine, const Record& driver, const Record&
   add("environment", name_of(environment.system));
   add("container", environment.container ? "true" : "false");
   add("kernel", environment.kernel_release);
-  std::string distribution =
-      Record(machine.read("/etc/os-release").value_or("")).text("PRETTY_NAME");
-  std::erase(distribution, '"');
-  add("distribution", distribution);
-  add("cpu", Record(machine.read("/proc/cpuinfo").value_or(""), ':').text("model name"));
+  add("distribution", distribution_name(machine));
+  add("cpu", Fields(machine.read("/proc/cpuinfo").value_or(""), ':').text("model name"));
   snapshot.set("cores", usable_cores(machine));
   const Memory memory = read_memory(machine);
   snapshot.set("memory_bytes", memory.limit());
@@ -118,7 +121,7 @@ Record take_snapshot(const Machine& machine, const Record& driver, const Record&
   return snapshot;
 }
 
-Record read_snapshot(const fs::path& run) {
+Fields read_snapshot(const fs::path& run) {
   const fs::path file = run.extension() == ".json" ? run : run / "environment.json";
   const char* hint = "name a run's folder, such as one under runs/";
   std::error_code ignored;
@@ -141,11 +144,11 @@ Record read_snapshot(const fs::path& run) {
 std::string environment_json(const std::string& libtorch_version, std::optional<int> cuda_device) {
   const Machine machine;
   // A CPU run must not depend on a driver that may be broken.
-  Record driver = cuda_device ? ask_cuda_driver() : Record();
+  Fields driver = cuda_device ? ask_cuda_driver() : Fields();
   std::string version = kernel_driver_version(machine);
   if (version.empty() && cuda_device) version = Nvml().driver_version();
   driver.set("version", version);
-  Record libraries = ask_loaded_cuda_libraries();
+  Fields libraries = ask_loaded_cuda_libraries();
   libraries.set("libtorch", libtorch_version);
   return to_json(take_snapshot(machine, driver, libraries, cuda_device));
 }

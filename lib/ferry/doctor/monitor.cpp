@@ -45,14 +45,14 @@ Counters read_counters(const Machine& machine, double seconds) {
   constexpr size_t kIoWaitColumn = 4;
   // Later columns count guests, whose time is already among the earlier ones.
   constexpr size_t kColumns = 8;
-  const std::string ticks = Record(machine.read("/proc/stat").value_or(""), ' ').text("cpu");
+  const std::string ticks = Fields(machine.read("/proc/stat").value_or(""), ' ').text("cpu");
   const auto columns = split(ticks, ' ');
   for (size_t at = 0; at < std::min(columns.size(), kColumns); ++at) {
     const int64_t value = leading_number(columns[at]).value_or(0);
     counters.all_ticks += value;
     if (at == kIoWaitColumn) counters.io_wait_ticks = value;
   }
-  const Record paging(machine.read("/proc/vmstat").value_or(""), ' ');
+  const Fields paging(machine.read("/proc/vmstat").value_or(""), ' ');
   counters.pages_in = paging.number("pswpin");
   counters.pages_out = paging.number("pswpout");
   return counters;
@@ -195,7 +195,7 @@ class Monitor::Sampler {
       sample["swap_used_mib"] = (memory.swap_total - memory.swap_free) / kMib;
     }
     // Mapped files are left out: the kernel drops their pages when it needs the room.
-    const Record status(machine_.read("/proc/self/status").value_or(""), ':');
+    const Fields status(machine_.read("/proc/self/status").value_or(""), ':');
     if (const auto resident = status.number("RssAnon")) {
       const uint64_t bytes = (*resident + status.number("VmSwap").value_or(0)) * 1024;
       sample["ram_used_mib"] = bytes / kMib;

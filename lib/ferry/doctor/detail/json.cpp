@@ -5,26 +5,26 @@
 namespace ferry::doctor {
 namespace {
 
-void copy_scalars(const nlohmann::json& object, const std::string& prefix, Record& record) {
+void copy_scalars(const nlohmann::json& object, const std::string& prefix, Fields& fields) {
   for (const auto& [name, value] : object.items()) {
     if (value.is_string()) {
-      record.set(prefix + name, value.get<std::string>());
+      fields.set(prefix + name, value.get<std::string>());
     } else if (value.is_number() || value.is_boolean()) {
-      record.set(prefix + name, value.dump());
+      fields.set(prefix + name, value.dump());
     } else if (value.is_object() && prefix.empty()) {
-      copy_scalars(value, name + ".", record);
+      copy_scalars(value, name + ".", fields);
     }
   }
 }
 
 }  // namespace
 
-std::optional<Record> flatten_json(std::string_view json) {
+std::optional<Fields> flatten_json(std::string_view json) {
   const auto parsed = nlohmann::json::parse(json, nullptr, /*allow_exceptions=*/false);
   if (!parsed.is_object()) return std::nullopt;
-  Record record;
-  copy_scalars(parsed, "", record);
-  return record;
+  Fields fields;
+  copy_scalars(parsed, "", fields);
+  return fields;
 }
 
 std::string json_string(std::string_view text) {

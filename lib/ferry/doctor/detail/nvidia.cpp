@@ -22,7 +22,7 @@ std::optional<int> call(void* library, const char* name, Arguments... arguments)
   return reinterpret_cast<int (*)(Arguments...)>(function)(arguments...);
 }
 
-void describe_card(void* driver, int index, Record& answer) {
+void describe_card(void* driver, int index, Fields& answer) {
   constexpr int kCapabilityMajor = 75;
   constexpr int kCapabilityMinor = 76;
   const auto key = [&](const char* name) { return fmt::format("card.{}.{}", index, name); };
@@ -43,8 +43,8 @@ void describe_card(void* driver, int index, Record& answer) {
 
 }  // namespace
 
-Record ask_cuda_driver() {
-  Record answer;
+Fields ask_cuda_driver() {
+  Fields answer;
   void* driver = open_library("libcuda.so.1");
   if (driver == nullptr) {
     answer.set("open_error", dlerror());
@@ -76,8 +76,8 @@ std::string pci_address_of(int cuda_device) {
   return known ? address.data() : "";
 }
 
-Record ask_loaded_cuda_libraries() {
-  Record answer;
+Fields ask_loaded_cuda_libraries() {
+  Fields answer;
   void* process = open_library(nullptr);
   int runtime = 0;
   if (call(process, "cudaRuntimeGetVersion", &runtime) == 0) {

@@ -5,21 +5,21 @@
 #include <optional>
 #include <string>
 
-#include <ferry/doctor/detail/record.h>
+#include <ferry/doctor/detail/fields.h>
 
 namespace ferry::doctor {
 
 // Opens and initialises libcuda.so.1, which a broken driver can make hang or crash. The answer
 // has `open_error`, or else `library` (its path), `init` (cuInit's result; absent when the library
 // has no such function), `cuda`, `cards`, and `card.N.name`, `.capability` and `.memory` (bytes).
-Record ask_cuda_driver();
+Fields ask_cuda_driver();
 
 // Names a card alike to CUDA and NVML, which count them differently. Empty when unknown.
 std::string pci_address_of(int cuda_device);
 
 // `cuda_runtime` and `cudnn` (versions) and `cudnn_library`, as far as this process has loaded
 // them.
-Record ask_loaded_cuda_libraries();
+Fields ask_loaded_cuda_libraries();
 
 // The file that holds this address.
 std::string library_holding(const void* code);

@@ -6,7 +6,7 @@
 #include <array>
 
 #include <ferry/base/text.h>
-#include <ferry/doctor/detail/record.h>
+#include <ferry/doctor/detail/fields.h>
 
 namespace ferry::doctor {
 namespace {

@@ -12,11 +12,11 @@ namespace ferry::doctor {
 std::optional<int64_t> leading_number(std::string_view text);
 
 // Named values, one to a line: what a probe answers, and the shape of many files under /proc.
-class Record {
+class Fields {
  public:
-  Record() = default;
+  Fields() = default;
   // Names and values are trimmed. Of two lines with one name the last counts.
-  explicit Record(std::string_view text, char separator = '=', char line_end = '\n');
+  explicit Fields(std::string_view text, char separator = '=', char line_end = '\n');
 
   void set(const std::string& name, std::string value) { values_[name] = std::move(value); }
   void set(const std::string& name, int64_t value) { set(name, std::to_string(value)); }
@@ -25,6 +25,8 @@ class Record {
   // Empty when absent.
   std::string text(const std::string& name) const;
   std::optional<int64_t> number(const std::string& name) const;
+  // 0 when absent.
+  double real(const std::string& name) const;
 
   const std::map<std::string, std::string>& values() const { return values_; }
   std::string to_text() const;

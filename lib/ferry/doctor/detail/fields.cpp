@@ -1,4 +1,4 @@
-#include <ferry/doctor/detail/record.h>
+#include <ferry/doctor/detail/fields.h>
 
 #include <charconv>
 
@@ -13,7 +13,7 @@ std::optional<int64_t> leading_number(std::string_view text) {
   return number;
 }
 
-Record::Record(std::string_view text, char separator, char line_end) {
+Fields::Fields(std::string_view text, char separator, char line_end) {
   for (const std::string_view line : split(text, line_end)) {
     const size_t at = line.find(separator);
     if (at == line.npos) continue;
@@ -21,16 +21,23 @@ Record::Record(std::string_view text, char separator, char line_end) {
   }
 }
 
-std::string Record::text(const std::string& name) const {
+std::string Fields::text(const std::string& name) const {
   const auto found = values_.find(name);
   return found == values_.end() ? "" : found->second;
 }
 
-std::optional<int64_t> Record::number(const std::string& name) const {
+std::optional<int64_t> Fields::number(const std::string& name) const {
   return leading_number(text(name));
 }
 
-std::string Record::to_text() const {
+double Fields::real(const std::string& name) const {
+  const std::string value = text(name);
+  double number = 0;
+  std::from_chars(value.data(), value.data() + value.size(), number);
+  return number;
+}
+
+std::string Fields::to_text() const {
   std::string text;
   for (const auto& [name, value] : values_) {
     text.append(name).append("=").append(value, 0, value.find('\n')).append("\n");
