@@ -30,11 +30,9 @@ constexpr int kMostSteps = 1000;
 constexpr double kSecondsPerTrial = 15;
 constexpr double kTimeoutSeconds = 3600;
 
-// The line that says why, rather than the hint after it.
 std::string error_of(const ChildResult& result) {
-  const size_t at = result.err.rfind("error: ");
-  if (at == std::string::npos) return "train " + describe_failure(result);
-  return std::string(split(std::string_view(result.err).substr(at + 7), '\n').front());
+  return result.end == ChildResult::End::exited ? std::string(reason_in(result.err))
+                                                : "train " + describe_failure(result);
 }
 
 std::string hint_of(const ChildResult& result) {

@@ -132,9 +132,12 @@ bool check_libtorch(const Exam& exam, const Gpu& gpu, const Fields& torch) {
                  rebuild());
     return false;
   }
-  if (torch.has("failure")) report_load_failure(exam, torch);
+  if (torch.has("failure") && !torch.has("loaded")) {
+    report_load_failure(exam, torch);
+    return false;
+  }
   const auto libtorch = Version::parse(torch.text("libtorch"));
-  if (torch.has("failure") || !libtorch) return false;
+  if (!libtorch) return false;
 
   const std::string name = "libtorch " + torch.text("libtorch");
   const auto runtime = Version::parse(torch.text("cuda_runtime"));

@@ -106,6 +106,15 @@ ChildResult Isolated::wait(double timeout_seconds) {
   return result;
 }
 
+std::string_view reason_in(std::string_view output) {
+  constexpr std::string_view kError = "error: ";
+  const auto lines = split(trim(output), '\n');
+  for (const std::string_view line : lines) {
+    if (line.starts_with(kError)) return line.substr(kError.size());
+  }
+  return lines.back();
+}
+
 std::string describe_failure(const ChildResult& result) {
   switch (result.end) {
     case ChildResult::End::timed_out:
@@ -117,9 +126,9 @@ std::string describe_failure(const ChildResult& result) {
     case ChildResult::End::exited:
       break;
   }
-  const std::string_view last_words = split(trim(result.err), '\n').back();
-  return last_words.empty() ? fmt::format("failed with exit code {}", result.code)
-                            : fmt::format("failed: {}", last_words);
+  const std::string_view reason = reason_in(result.err);
+  return reason.empty() ? fmt::format("failed with exit code {}", result.code)
+                        : fmt::format("failed: {}", reason);
 }
 
 }  // namespace ferry::doctor

@@ -37,7 +37,10 @@ class Isolated {
   Stopwatch age_;
 };
 
-// "did not answer in time", "crashed (Segmentation fault)", "failed: its last words".
+// The line of a program's standard error that says why it failed.
+std::string_view reason_in(std::string_view output);
+
+// "did not answer in time", "crashed (Segmentation fault)", "failed: its reason".
 std::string describe_failure(const ChildResult& result);
 
 }  // namespace ferry::doctor
