@@ -1,0 +1,142 @@
+#include <ferry/report/detail/page.h>
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <array>
+#include <cmath>
+
+#include <ferry/base/text.h>
+#include <ferry/report/detail/chart.h>
+#include <ferry/report/detail/html.h>
+#include <ferry/report/detail/style.h>
+
+namespace ferry::report {
+namespace {
+
+// The first that a run has is its headline.
+const std::vector<Curve>& scores() {
+  static const std::vector<Curve> curves{{"val_accuracy", "accuracy"},
+                                         {"val_top5_accuracy", "top-5 accuracy"}};
+  return curves;
+}
+
+std::string state_badge(const Page& page) {
+  const auto badge = [](int colour, const std::string& text) {
+    return fmt::format(R"(<span class="state colour{}">{}</span>)", colour, text);
+  };
+  if (page.state == RunState::finished) return badge(2, "finished");
+  if (page.state == RunState::stopped) return badge(1, "stopped early");
+  return badge(0, fmt::format("training epoch {}", page.history.size() + 1));
+}
+
+std::string tile(const std::string& value, const std::string& label) {
+  return fmt::format(R"(<div class="card"><b>{}</b>{}</div>)", value, label);
+}
+
+std::string score_tiles(const std::vector<Metrics>& history) {
+  for (const Curve& score : scores()) {
+    if (!history.back().contains(score.metric)) continue;
+    const auto best = std::ranges::max_element(history, {}, [&](const Metrics& epoch) {
+      return std::fmax(figure_of(epoch, score.metric), 0);
+    });
+    return tile(percent(figure_of(history.back(), score.metric), 2), "validation " + score.label) +
+           tile(percent(figure_of(*best, score.metric), 2),
+                fmt::format("best, in epoch {}", best - history.begin() + 1));
+  }
+  return {};
+}
+
+std::string tiles(const std::vector<Metrics>& history) {
+  const Metrics& last = history.back();
+  return R"(<div class="tiles">)" + score_tiles(history) +
+         tile(short_number(figure_of(last, "train_loss")), "training loss") +
+         tile(short_number(figure_of(last, "images_per_second")), "images a second") +
+         tile(human_count(std::ssize(history)), history.size() == 1 ? "epoch" : "epochs") +
+         "</div>\n";
+}
+
+std::string charts(const std::vector<Metrics>& history) {
+  const std::array<Chart, 4> all{
+      {{"Loss", {{"train_loss", "training"}, {"val_loss", "validation"}}},
+       {.title = "Validation", .curves = scores(), .fractions = true, .from_zero = false},
+       {"Learning rate", {{"lr", ""}}},
+       {"Images a second", {{"images_per_second", ""}}}}};
+  std::string html = R"(<div class="charts">)";
+  for (const Chart& chart : all) html += draw(chart, history) + '\n';
+  return html + "</div>\n";
+}
+
+std::string time_section(const Page& page) {
+  // As seconds, in which a figure that is absent counts for nothing.
+  const auto part = [](const Metrics& metrics, const char* name) {
+    const double value = figure_of(metrics, name);
+    return std::isfinite(value) ? std::max(value, 0.0) : 0.0;
+  };
+  double training = 0;
+  double waiting = 0;
+  double validating = 0;
+  for (const Metrics& epoch : page.history) {
+    training += part(epoch, "seconds");
+    waiting += part(epoch, "seconds") * part(epoch, "data_wait_fraction");
+    validating += part(epoch, "val_seconds");
+  }
+  const double total = std::max(part(page.summary.metrics, "total_seconds"), training + validating);
+  if (total <= 0) return {};
+
+  const std::array<std::pair<const char*, double>, 4> parts{
+      {{"training steps", training - waiting},
+       {"waiting for data", waiting},
+       {"validation", validating},
+       {"start-up and saving", total - (training + validating)}}};
+  std::string bar;
+  std::string keys;
+  for (size_t colour = 0; colour < parts.size(); ++colour) {
+    const auto [label, seconds] = parts[colour];
+    if (seconds <= 0) continue;
+    bar += fmt::format(R"(<div class="colour{}" style="flex:{:.2f}"></div>)", colour,
+                       100 * seconds / total);
+    keys += fmt::format(R"(<span class="key colour{}">{} <b>{}</b> {}</span>)", colour, label,
+                        human_duration(seconds), percent(seconds / total, 0));
+  }
+  return fmt::format(
+      R"(<section class="card" id="time"><h2>Where the time went</h2><div class="bar">{}</div><div class="keys">{}</div>{}</section>)",
+      bar, keys, page.verdict.empty() ? "" : "<p>" + escape(page.verdict) + "</p>");
+}
+
+std::string facts_section(const Summary& summary) {
+  std::string html;
+  const auto add = [&](std::string name, const std::string& value) {
+    std::ranges::replace(name, '_', ' ');
+    if (value.empty()) return;
+    html += fmt::format("<div><dt>{}</dt><dd>{}</dd></div>", escape(name), escape(value));
+  };
+  add("classes", human_count(std::ssize(summary.classes)));
+  add("training images", human_count(summary.train_samples));
+  add("validation images", human_count(summary.val_samples));
+  if (!summary.skipped_files.empty()) {
+    add("unreadable, skipped", human_count(std::ssize(summary.skipped_files)));
+  }
+  for (const auto& [name, value] : summary.facts) add(name, value);
+  return R"(<section class="card" id="run"><h2>The run</h2><dl>)" + html + "</dl></section>\n";
+}
+
+}  // namespace
+
+std::string render(const Page& page) {
+  std::string html = fmt::format(
+      R"(<!DOCTYPE html>
+<html lang="en"><head><meta charset="utf-8">
+<meta name="viewport" content="width=device-width, initial-scale=1">
+<meta http-equiv="Content-Security-Policy" content="default-src 'none'; img-src data:; style-src 'unsafe-inline'">
+{0}<title>{1}</title><style>{2}</style></head>
+<body><header><h1>{1}</h1>{3}</header>
+)",
+      page.state == RunState::training ? R"(<meta http-equiv="refresh" content="5">)" : "",
+      escape(page.title), kStyle, state_badge(page));
+  if (!page.history.empty()) html += tiles(page.history) + charts(page.history);
+  return html + confusion_section(page) + worst_section(page) + time_section(page) +
+         facts_section(page.summary) + "</body></html>\n";
+}
+
+}  // namespace ferry::report

@@ -1,0 +1,36 @@
+#include <ferry/report/findings.h>
+
+#include <algorithm>
+#include <cmath>
+
+namespace ferry::report {
+namespace {
+
+constexpr size_t kWorstKept = 16;
+
+std::pair<float, uint32_t> rank_of(const Prediction& prediction) {
+  const float score = prediction.log_truth_probability;
+  return {std::isnan(score) ? -INFINITY : score, prediction.sample};
+}
+
+}  // namespace
+
+Findings examine(std::span<const Prediction> predictions, int64_t epoch) {
+  Findings findings{.epoch = epoch};
+  for (const Prediction& one : predictions) ++findings.confusion[{one.truth, one.guess}];
+  findings.worst.resize(std::min(kWorstKept, predictions.size()));
+  std::ranges::partial_sort_copy(predictions, findings.worst, {}, rank_of, rank_of);
+  return findings;
+}
+
+std::vector<ClassScore> score_classes(const Findings& findings, size_t classes) {
+  std::vector<ClassScore> scores(classes);
+  for (const auto& [cell, count] : findings.confusion) {
+    scores.at(cell.first).samples += count;
+    scores.at(cell.second).predicted += count;
+    if (cell.first == cell.second) scores[cell.first].right += count;
+  }
+  return scores;
+}
+
+}  // namespace ferry::report

@@ -1,0 +1,27 @@
+// The JSON that reports, evaluations and exports read and write.
+#pragma once
+
+#include <filesystem>
+#include <string>
+#include <vector>
+
+#include <ferry/report/findings.h>
+#include <ferry/run/progress.h>
+
+namespace ferry::report {
+
+// Both throw InputError. From a summary.json, and from a metrics.jsonl.
+std::vector<std::string> read_classes(const std::filesystem::path& file);
+std::vector<Metrics> read_history(const std::filesystem::path& file);
+
+std::string findings_json(const Findings& findings);
+// Empty findings where the file is missing, damaged, or does not fit the counts.
+Findings read_findings(const std::filesystem::path& file, size_t classes, size_t samples);
+
+// What `ferry eval --json` prints.
+std::string evaluation_json(const Metrics& metrics, const Findings& findings,
+                            const std::vector<std::string>& classes);
+
+std::string json_list(const std::vector<std::string>& texts);
+
+}  // namespace ferry::report

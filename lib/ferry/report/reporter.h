@@ -1,0 +1,36 @@
+#pragma once
+
+#include <filesystem>
+#include <memory>
+#include <string>
+#include <vector>
+
+#include <ferry/data/dataset.h>
+#include <ferry/image/decode.h>
+#include <ferry/report/findings.h>
+#include <ferry/run/records.h>
+
+namespace ferry::report {
+
+// Keeps a run folder's report.html and TensorBoard events current, from a thread of its own that
+// works at most a fiftieth of the time. A failure costs a warning, never the run.
+class Reporter {
+ public:
+  // Starts from the epochs in the folder's metrics.jsonl. `val` may be null.
+  Reporter(const std::filesystem::path& folder, Summary summary, std::shared_ptr<const Dataset> val,
+           const DecodeOptions& decoding = {});
+  // Without `finish`, marks the run as stopped.
+  ~Reporter();
+
+  // Returns at once. `predictions` are for the samples of `val`.
+  void add_epoch(const Metrics& metrics, std::vector<Prediction> predictions);
+
+  // Returns once both are written.
+  void finish(const Summary& summary, const std::string& verdict);
+
+ private:
+  class Writer;
+  std::unique_ptr<Writer> writer_;
+};
+
+}  // namespace ferry::report
