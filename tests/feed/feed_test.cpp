@@ -148,10 +148,10 @@ TEST_CASE("more than 1% unreadable stops the run, counting every split") {
   data->spoil(31);
   data->records[64].bytes.pop_back();
   LoaderOptions options = fitted_options(10, 8, Crop::padded);
-  const std::string error = input_error_of([&] { run_epochs(data, options, 1); });
-  CHECK_CONTAINS(error, "more than 1% of the 100 images");
-  CHECK_CONTAINS(error, "file64: its bytes do not match");
-  CHECK_CONTAINS(error, "data.max_unreadable");
+  const auto error = [&] { return input_error_of([&] { run_epochs(data, options, 1); }); };
+  CHECK_CONTAINS(error(), "more than 1% of the 100 images");
+  CHECK_CONTAINS(error(), "file64: its bytes do not match");
+  CHECK_CONTAINS(error(), "data.max_unreadable");
   fit_to_data(options, *noise(100, 8, 8), data.get());
   CHECK(samples_of(run_epochs(data, options, 1, Split::validation)).size() == 98);
 }

@@ -16,7 +16,10 @@ uint8_t* Image::reshape(Size size, int channels) {
   size_ = size;
   channels_ = channels;
   const auto needed = static_cast<size_t>(size.area() * channels);
-  if (needed > bytes_.size()) bytes_ = std::vector<uint8_t>(needed);
+  constexpr size_t kMaxIdleBytes = 64 << 20;
+  if (needed > bytes_.size() || needed + kMaxIdleBytes < bytes_.size()) {
+    bytes_ = std::vector<uint8_t>(needed);
+  }
   return bytes_.data();
 }
 

@@ -48,7 +48,7 @@ struct ImageView {
   void copy_to(uint8_t* target) const;
 };
 
-// Packed pixels. Its memory only grows, so that a worker can reuse it for every sample.
+// Packed pixels. Its memory is reused for the next image, unless a huge one left far too much.
 class Image {
  public:
   // The pixels are left undefined.

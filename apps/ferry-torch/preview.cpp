@@ -1,0 +1,78 @@
+#include <ferry/feed/preview.h>
+
+#include <fmt/core.h>
+
+#include <ferry/base/error.h>
+#include <ferry/base/files.h>
+#include <ferry/base/log.h>
+#include <ferry/base/stop.h>
+#include <ferry/base/text.h>
+#include <ferry/experiment/settings.h>
+#include <ferry/image/encode.h>
+#include <ferry/platform/windows_path.h>
+
+#include "command.h"
+
+namespace ferry::cli {
+namespace {
+namespace fs = std::filesystem;
+
+constexpr int kMaxCount = 1024;
+
+void check_output(const fs::path& out, const std::string& data_root) {
+  if (ascii_lower(out.extension().string()) != ".png") {
+    throw InputError(fmt::format("--out {} does not end in .png", out.string()));
+  }
+  std::error_code ignored;
+  const fs::path data = data_root.empty() ? "" : fs::canonical(user_path(data_root), ignored);
+  if (!data.empty() && is_within(fs::weakly_canonical(fs::absolute(out)), data)) {
+    throw InputError(fmt::format("{} would be inside the dataset {}", out.string(), data.string()),
+                     "give --out a path outside it");
+  }
+}
+
+int preview(Arguments& arguments) {
+  std::string file = "resnet18.yaml";
+  std::vector<std::string> overrides;
+  std::string out = "preview.png";
+  int count = 32;
+  bool val = false;
+  arguments.optional("--config", file, "A YAML file, or a shipped config (resnet18.yaml)");
+  arguments.list("overrides", overrides, "key=value, such as augment.rotate=15");
+  arguments.optional("--out", out, "The PNG to write (preview.png)");
+  arguments.optional("--count", count, "How many samples (32)");
+  arguments.flag("--val", val, "Draw validation samples instead");
+  arguments.parse();
+  if (count < 1 || count > kMaxCount) {
+    throw InputError(fmt::format("--count must be from 1 to {}", kMaxCount));
+  }
+
+  Settings settings = read_settings(Config::load(user_path(file), overrides));
+  const fs::path picture = user_path(out);
+  check_output(picture, settings.source.root);
+  stop_on_signals();
+  // A few files are not worth copying the dataset for.
+  settings.source.stage = Stage::off;
+  const Source source = open_and_fit(settings);
+  const auto dataset = val ? source.val : source.train;
+  if (!dataset) throw InputError("this data has no validation split", "set data.val_fraction=0.1");
+  log::info("images     " + describe(settings.loader));
+
+  settings.loader.batch_size = count;
+  const Preview drawn =
+      draw_preview(dataset, settings.loader, val ? Split::validation : Split::training);
+  fs::create_directories(fs::absolute(picture).parent_path());
+  write_atomically(picture, encode_png(drawn.picture.view()));
+  for (size_t cell = 0; cell < drawn.samples.size(); ++cell) {
+    const uint32_t index = drawn.samples[cell];
+    fmt::print("{},{}\t{}\t{}\n", cell / drawn.columns + 1, cell % drawn.columns + 1,
+               source.classes[dataset->label(index)], dataset->name(index));
+  }
+  log::info("wrote " + picture.string());
+  return 0;
+}
+
+const Command command("preview", "Draw an augmented batch into a PNG", preview);
+
+}  // namespace
+}  // namespace ferry::cli
