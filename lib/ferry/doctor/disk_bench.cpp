@@ -266,7 +266,7 @@ std::string to_text(const DiskBench& bench) {
     }
     const bool both = bench.folder.rates.contains(test) && bench.cache.rates.contains(test);
     row.push_back(
-        both ? fmt::format("{:.1f}x", bench.cache.rates.at(test) / bench.folder.rates.at(test))
+        both ? fmt::format("{:.2f}x", bench.cache.rates.at(test) / bench.folder.rates.at(test))
              : "-");
   }
   return fmt::format(

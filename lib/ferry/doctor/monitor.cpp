@@ -23,7 +23,7 @@ namespace ferry::doctor {
 namespace {
 
 constexpr double kMib = 1 << 20;
-constexpr double kSpillFraction = 0.92;
+constexpr double kSpillFraction = 0.95;
 // cuDNN briefly takes all free VRAM while it tries algorithms.
 constexpr int kSamplesBeforeSpillWarning = 6;
 
@@ -97,8 +97,8 @@ class Span {
 bool is_nearly_exhausted(const Memory& memory) {
   if (memory.total == 0) return false;
   const uint64_t margin = std::clamp<uint64_t>(memory.limit() / 25, 64 << 20, 1 << 30);
-  // A cgroup may be barred from the swap that the machine has.
-  return memory.available + (memory.cgroup_limit ? 0 : memory.swap_free / 4) < margin;
+  // Free swap does not count: dropping a cache costs less than reading it back from there.
+  return memory.available < margin;
 }
 
 }  // namespace

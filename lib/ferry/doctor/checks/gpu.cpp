@@ -89,17 +89,18 @@ void check_cards(const Exam& exam, const std::vector<Card>& cards, const Fields&
 }
 
 void check_wsl_memory_rules(const Exam& exam) {
-  const std::string smaller = in_linux("lower data.batch_size until a tenth of VRAM stays free");
   if (contains(probe_kernel_log(exam), "dxgkio_make_resident")) {
-    return exam.warning("gpu.residency_refused",
-                        "Windows has refused to keep GPU memory resident. Programs see this as "
-                        "`device not ready`, even with VRAM shown free",
-                        smaller + "\n" + on_windows("close other programs that use the GPU"));
+    return exam.warning(
+        "gpu.residency_refused",
+        "Windows has refused to keep GPU memory resident. Programs see this as "
+        "`device not ready`, even with VRAM shown free",
+        in_linux("leave more VRAM free, with a lower train.gpu_memory_gib or data.batch_size") +
+            "\n" + on_windows("close other programs that use the GPU"));
   }
-  exam.note("gpu.vram_spills",
-            "under WSL, memory beyond VRAM spills into system RAM, so too large a batch is slow "
-            "rather than an error; a run warns when it comes close",
-            smaller);
+  exam.note(
+      "gpu.vram_spills",
+      "under WSL, memory beyond VRAM spills into system RAM, and a program crawls instead of "
+      "failing. Ferry keeps below what is free at the start, and warns if VRAM fills up later");
 }
 
 Gpu check_driver(const Exam& exam, const Fields& driver) {

@@ -122,6 +122,8 @@ std::set<std::string> card_vendors(const Exam& exam) {
 }
 
 void report_none_loads(const Exam& exam) {
+  // It was not captured.
+  if (!exam.machine.exists("/usr")) return;
   const fs::path from_windows = fs::path(kWslFolder) / kLibrary;
   if (!exam.machine.exists(from_windows))
     return report_no_gpu(exam, "no libcuda.so.1 is installed");

@@ -153,9 +153,10 @@ void suggest(const Exam& exam, const WslFile& file, const std::string& name,
   exam.note("wslconfig.suggestion",
             fmt::format("this PC has about {} GB of RAM, and WSL can safely have {} GB of it", pc,
                         memory),
-            on_windows(fmt::format("put this in {}:\n  [wsl2]\n  memory={}GB\n  swap={}GB\n"
-                                   "  [general]\n  instanceIdleTimeout=-1",
-                                   name, memory, std::max<int64_t>(4, memory / 4))) +
+            on_windows(fmt::format(
+                "add or change these lines in {}:\n  [wsl2]\n  memory={}GB\n  swap={}GB\n"
+                "  [general]\n  instanceIdleTimeout=-1",
+                name, memory, std::max<int64_t>(4, memory / 4))) +
                 then_restart_wsl());
 }
 
