@@ -136,7 +136,8 @@ std::optional<std::string> to_windows_path(const fs::path& path, const MountTabl
   const Mount& mount = mounts.find(path);
   const std::string real = mounts.machine().resolve(path);
   if (mount.windows_path.empty() || !is_within(real, mount.point)) return std::nullopt;
-  std::string windows = mount.windows_path + real.substr(mount.point.string().size());
+  const size_t point_length = mount.point.native().find_last_not_of('/') + 1;
+  std::string windows = mount.windows_path + real.substr(point_length);
   std::ranges::replace(windows, '/', '\\');
   return windows.ends_with(':') ? windows + '\\' : windows;
 }

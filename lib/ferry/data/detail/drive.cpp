@@ -23,8 +23,6 @@ namespace {
 // drive that is waking up.
 constexpr int kQuickTries = 24;
 constexpr int kTries = kQuickTries + 8;
-// So many unreadable files with no good read between them are the drive's fault.
-constexpr int kMostFailuresInARow = 3;
 
 bool may_pass(int error) {
   return error == EIO || error == EAGAIN || error == EINTR || error == ETIMEDOUT ||
@@ -66,6 +64,13 @@ void Drive::insist(const fs::path& path, const std::function<bool()>& call) cons
   }
 }
 
+bool Drive::reads_other_files() const {
+  const std::lock_guard lock(witness_mutex_);
+  const FileDescriptor witness(::open(witness_.c_str(), O_RDONLY | O_CLOEXEC));
+  char byte = 0;
+  return witness && pread(witness.get(), &byte, 1, 0) == 1;
+}
+
 void Drive::fail(const fs::path& path, int error) const {
   const std::string message =
       fmt::format("cannot read {}: {}", path.string(), std::generic_category().message(error));
@@ -76,7 +81,7 @@ void Drive::fail(const fs::path& path, int error) const {
   }
   if (concerns_one_file(error))
     throw InputError(message, "check that it is there and that you may read it");
-  if (may_pass(error) && ++failures_in_a_row_ <= kMostFailuresInARow) {
+  if (may_pass(error) && reads_other_files()) {
     throw InputError(message, "check the drive; under OneDrive, keep the folder on this device");
   }
   throw Error(fmt::format("the drive under {} keeps failing ({})", root_.string(), message),
@@ -113,7 +118,10 @@ size_t Drive::read_at(const OpenFile& file, uint64_t offset, std::span<uint8_t> 
       return got >= 0;
     });
   }
-  failures_in_a_row_ = 0;
+  if (filled > 0 && !has_witness_ && !has_witness_.exchange(true)) {
+    const std::lock_guard lock(witness_mutex_);
+    witness_ = file.path;
+  }
   return filled;
 }
 

@@ -5,6 +5,7 @@
 #include <cstdint>
 #include <filesystem>
 #include <functional>
+#include <mutex>
 #include <span>
 #include <string_view>
 #include <vector>
@@ -50,10 +51,14 @@ class Drive {
   void give_up() { giving_up_ = true; }
 
  private:
+  bool reads_other_files() const;
   [[noreturn]] void fail(const std::filesystem::path& path, int error_number) const;
 
   std::filesystem::path root_;
-  mutable std::atomic<int> failures_in_a_row_{0};
+  // The first file that was read. If it no longer can be, the whole drive is at fault.
+  mutable std::mutex witness_mutex_;
+  mutable std::filesystem::path witness_;
+  mutable std::atomic<bool> has_witness_{false};
   std::atomic<bool> giving_up_{false};
 };
 

@@ -3,15 +3,12 @@
 #include <fmt/core.h>
 
 #include <algorithm>
-#include <clocale>
-#include <cwctype>
 #include <filesystem>
 #include <functional>
 
 #include <ferry/base/error.h>
 #include <ferry/base/hash.h>
 #include <ferry/base/log.h>
-#include <ferry/base/text.h>
 
 namespace ferry::detail {
 namespace {
@@ -19,18 +16,7 @@ namespace {
 constexpr size_t kRowsToTry = 16;
 constexpr size_t kMostDroppedFolders = 16;
 
-// Folds ASCII, and the two-byte characters that hold Europe's alphabets.
-uint64_t caseless_hash(std::string_view path) {
-  static const locale_t unicode = newlocale(LC_CTYPE_MASK, "C.UTF-8", nullptr);
-  std::string lower = ascii_lower(path);
-  for (size_t at = 0; unicode != nullptr && at + 1 < lower.size(); ++at) {
-    if ((lower[at] & 0xE0) != 0xC0) continue;
-    const wint_t letter = towlower_l((lower[at] & 0x1F) << 6 | (lower[at + 1] & 0x3F), unicode);
-    lower[at] = static_cast<char>(0xC0 | letter >> 6);
-    lower[++at] = static_cast<char>(0x80 | (letter & 0x3F));
-  }
-  return hash_bytes(lower);
-}
+uint64_t caseless_hash(std::string_view path) { return hash_bytes(fold_name(path)); }
 
 }  // namespace
 

@@ -35,7 +35,7 @@ class FileFinder {
   Rule choose_rule(const LabelList& list, const std::string& folder) const;
 
   const FileList& files_;
-  // The hashes of the paths in lower case, sorted.
+  // The hashes of the folded paths, sorted.
   std::vector<std::pair<uint64_t, uint32_t>> index_;
 };
 

@@ -16,6 +16,7 @@ namespace {
 
 // How far down a title and notes may push the header.
 constexpr size_t kMostRowsBeforeData = 32;
+constexpr size_t kMostRowsAtFoot = 4;
 constexpr size_t kMostColumns = 4096;
 constexpr const char* kFormatHint = "give it the header `file,label`, then a row for each image";
 
@@ -178,17 +179,18 @@ std::string clean_label(std::string_view cell) {
   return std::string(whole ? cell.substr(0, point) : cell);
 }
 
+// A comment, a repeated header, or a total or note at the foot.
 bool is_remark(const Table& table, size_t row, const Columns& columns) {
   const std::string_view path = table.cell(row, columns.file);
   if (columns.header && path == table.cell(*columns.header, columns.file)) return true;
   if (table.cell(row, 0).starts_with("# ")) return true;
   if (is_image_name(path)) return false;
   if (table.cell(row, 0).starts_with('#')) return true;
-  // A total or a note at the foot of a list whose names all have extensions.
-  if (row + 4 < table.size() || !is_image_name(table.cell(columns.first_row, columns.file)))
-    return false;
-  return !image_column(table, row) &&
-         (table.width(row) == 1 || heading_key(table.cell(row, 0)).starts_with("total"));
+  if (row + kMostRowsAtFoot < table.size() || image_column(table, row)) return false;
+  // A lone word among names without extensions may be a file that lacks its label.
+  const bool names_have_extensions = is_image_name(table.cell(columns.first_row, columns.file));
+  return is_one_of(heading_key(table.cell(row, 0)), {"total", "totals", "sum"}) ||
+         (names_have_extensions && table.width(row) == 1);
 }
 
 }  // namespace

@@ -115,9 +115,9 @@ Layout recognise_layout(const Origin& origin) {
 std::optional<int32_t> find_class(const std::vector<std::string>& classes, std::string_view name) {
   if (const auto exact = std::ranges::find(classes, name); exact != classes.end())
     return exact - classes.begin();
-  const std::string lower = ascii_lower(name);
-  if (std::ranges::count(classes, lower, ascii_lower) != 1) return std::nullopt;
-  return std::ranges::find(classes, lower, ascii_lower) - classes.begin();
+  const std::string folded = fold_name(name);
+  if (std::ranges::count(classes, folded, fold_name) != 1) return std::nullopt;
+  return std::ranges::find(classes, folded, fold_name) - classes.begin();
 }
 
 std::string count_by_extension(const FileList& list, const std::vector<uint32_t>& files) {

@@ -121,7 +121,7 @@ std::vector<std::string> classes_of(const LabelList& list) {
   }
   std::map<std::string, std::string> spellings;
   for (const std::string& label : classes) {
-    const auto [first, is_new] = spellings.emplace(ascii_lower(label), label);
+    const auto [first, is_new] = spellings.emplace(fold_name(label), label);
     if (is_new) continue;
     log::warn(
         fmt::format("{}: `{}` and `{}` are separate classes; if they are one, spell them alike",
@@ -225,12 +225,12 @@ ScanOptions folders_to_scan(const Lists& lists, const std::vector<std::string>& 
       if (row.path.starts_with('/')) {
         outside.emplace(parent_of(row.path));
       } else {
-        first_parts.insert(ascii_lower(row.path.substr(0, row.path.find('/'))));
+        first_parts.insert(fold_name(row.path.substr(0, row.path.find('/'))));
       }
     }
   }
   const auto is_named = [first_parts](std::string_view name) {
-    return first_parts.contains(ascii_lower(name));
+    return first_parts.contains(fold_name(name));
   };
   const auto exists = [](const std::string& folder) { return Machine().exists(folder); };
   ScanOptions options{.outside = {outside.begin(), outside.end()}};

@@ -4,8 +4,12 @@
 
 #include <algorithm>
 #include <cstdint>
+#include <cstdlib>
+#include <memory>
 
+#include <ferry/base/error.h>
 #include <ferry/base/text.h>
+#include <ferry/data/detail/shared_library.h>
 
 namespace ferry::detail {
 namespace {
@@ -28,7 +32,37 @@ std::optional<std::string> recode(std::string_view text, const char* encoding) {
   return unread == 0 ? std::optional(std::move(utf8)) : std::nullopt;
 }
 
+struct Unistring {
+  char* (*casefold)(const char* text, size_t size, const char* language, const void* form,
+                    char* buffer, size_t* folded_size) = nullptr;
+  const void* composed_form = nullptr;
+};
+
+Unistring load_unistring() {
+  try {
+    const SharedLibrary library({"libunistring.so.2", "libunistring.so.5"}, "matching names",
+                                "libunistring-dev");
+    return {library.find<std::remove_pointer_t<decltype(Unistring::casefold)>>("u8_casefold"),
+            library.find<const void>("uninorm_nfc")};
+  } catch (const Error&) {
+    return {};
+  }
+}
+
 }  // namespace
+
+std::string fold_name(std::string_view name) {
+  if (is_ascii(name)) return ascii_lower(name);
+  static const Unistring unistring = load_unistring();
+  if (unistring.casefold == nullptr) return ascii_lower(name);
+  const std::string utf8 = as_utf8(name);
+  size_t size = 0;
+  const std::unique_ptr<char, void (*)(void*)> folded(
+      unistring.casefold(utf8.data(), utf8.size(), nullptr, unistring.composed_form, nullptr,
+                         &size),
+      std::free);
+  return folded ? std::string(folded.get(), size) : ascii_lower(name);
+}
 
 bool is_one_of(std::string_view word, std::initializer_list<std::string_view> words) {
   return std::ranges::find(words, word) != words.end();

@@ -29,6 +29,10 @@ SplitRole role_of(std::string_view name);
 
 bool is_one_of(std::string_view word, std::initializer_list<std::string_view> words);
 
+// Equal for names that differ only in letter case, or in how accents are encoded (macOS stores
+// them apart from their letters). Without libunistring, only ASCII is folded.
+std::string fold_name(std::string_view name);
+
 // UTF-8 from a name that may be in a Windows code page, as in a zip made by Explorer.
 std::string as_utf8(std::string_view name);
 // UTF-8 from text in the code page of Chinese Windows; nothing when it is other text.

@@ -1,0 +1,137 @@
+"""Archives that Python's own libraries wrote."""
+
+import io
+import random
+import tarfile
+import zipfile
+
+import pytest
+
+FILES = {
+    "pets/train/cat/1.jpg": b"one",
+    "pets/train/cat/a b.PNG": random.Random(0).randbytes(100_000),
+    "pets/train/狗/" + "长" * 60 + ".jpg": b"long",
+    "pets/train/狗/empty.jpg": b"",
+    "pets/val/狗/3.jpg": b"three",
+}
+LITTER = {"__MACOSX/pets/train/cat/._1.jpg": b"x", "pets/train/cat/Thumbs.db": b"x"}
+
+
+def write_zip(path, files, compression=zipfile.ZIP_DEFLATED):
+    with zipfile.ZipFile(path, "w", compression) as archive:
+        for name, content in files.items():
+            archive.writestr(name, content)
+    return path
+
+
+def write_tar(path, files, links=()):
+    with tarfile.open(path, "w:" + path.suffix.removeprefix(".").removeprefix("tar")) as archive:
+        for name, content in files.items():
+            entry = tarfile.TarInfo(name)
+            entry.size = len(content)
+            archive.addfile(entry, io.BytesIO(content))
+        for name, kind, target in links:
+            entry = tarfile.TarInfo(name)
+            entry.type, entry.linkname = kind, target
+            archive.addfile(entry)
+    return path
+
+
+def write(path, files):
+    return write_zip(path, files) if path.suffix == ".zip" else write_tar(path, files)
+
+
+@pytest.fixture
+def folder(tmp_path):
+    for name, content in FILES.items():
+        (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
+        (tmp_path / name).write_bytes(content)
+    return tmp_path / "pets"
+
+
+@pytest.mark.parametrize("name", ["a.zip", "a.tar", "a.tar.gz", "a.tar.xz", "a.tar.bz2"])
+def test_an_archive_equals_its_folder(programs, tmp_path, folder, name):
+    archive = write(tmp_path / name, dict(reversed((FILES | LITTER).items())))
+    for stage in ("auto", "off", "ext4"):
+        assert programs.samples(archive, "--stage", stage) == programs.samples(folder)
+    assert programs.fingerprint(archive) == programs.fingerprint(folder)
+    copy = programs.stage(archive)
+    files = {f"pets/{f.relative_to(copy)}": f.read_bytes() for f in copy.rglob("*") if f.is_file()}
+    assert files == FILES
+
+
+@pytest.mark.parametrize(("label", "encoding"), [("猫咪", "gbk"), ("Bären", "cp437")])
+def test_names_as_windows_zips_them(programs, tmp_path, label, encoding):
+    stored = label.encode(encoding)
+    stand_in = "Q" * len(stored)
+    archive = write_zip(tmp_path / "a.zip", {f"{stand_in}\\1.jpg": b"1", "A\\2.jpg": b"2"})
+    archive.write_bytes(archive.read_bytes().replace(stand_in.encode(), stored))
+    assert programs.samples(archive) == [("train", "A", b"2"), ("train", label, b"1")]
+
+
+def test_links_within_an_archive_are_followed(programs, tmp_path):
+    links = [("b/2.jpg", tarfile.LNKTYPE, "./a/1.jpg"), ("c/3.jpg", tarfile.SYMTYPE, "../a/1.jpg")]
+    archive = write_tar(tmp_path / "a.tar", {"./a/1.jpg": b"one"}, links)
+    assert programs.samples(archive) == [("train", label, b"one") for label in "abc"]
+    assert (programs.stage(archive) / "c/3.jpg").read_bytes() == b"one"
+
+
+@pytest.mark.parametrize("name", ["a.zip", "a.tar"])
+@pytest.mark.parametrize(
+    "entry", ["../x.jpg", "a/../../x.jpg", "{}/x.jpg", "..\\x.jpg", "C:\\x.jpg"]
+)
+def test_an_entry_that_escapes_is_refused(programs, tmp_path, name, entry):
+    archive = write(tmp_path / name, FILES | {entry.format(tmp_path): b"x"})
+    for command in (["read_source"], ["ferry", "stage"]):
+        assert "x.jpg` escapes" in programs.run(*command, archive, code=2)[1]
+    assert not list(tmp_path.rglob("x.jpg"))
+
+
+def test_a_link_that_escapes_is_refused(programs, tmp_path):
+    archive = write_tar(tmp_path / "a.tar", FILES, [("pets/out", tarfile.SYMTYPE, "../..")])
+    assert "`pets/out` escapes" in programs.run("ferry", "stage", archive, code=2)[1]
+
+
+@pytest.mark.parametrize("name", ["a.zip", "a.tar", "a.tar.gz"])
+def test_a_cut_archive_is_refused(programs, tmp_path, name):
+    archive = write(tmp_path / name, FILES)
+    archive.write_bytes(archive.read_bytes()[:50_000])
+    error = programs.run("read_source", archive, code=2)[1]
+    assert str(archive) in error
+    assert "check that it is complete" in error
+
+
+def test_an_archive_is_unpacked_once_and_again_when_it_changes(programs, tmp_path):
+    archive = write_zip(tmp_path / "a.zip", FILES)
+    assert "unpacking" in programs.run("read_source", archive)[1]
+    assert "unpacking" not in programs.run("read_source", archive)[1]
+    copy = programs.stage(archive)
+    assert "0 files copied" in programs.run("ferry", "stage", archive)[1]
+
+    changed = {name: b"new" for name in FILES if "1.jpg" not in name}
+    write_zip(archive, changed)
+    assert {content for _, _, content in programs.samples(archive)} == {b"new"}
+    assert [f.read_bytes() for f in programs.stage(archive).rglob("*.*")] == [b"new"] * 4
+    assert not (copy / "train/cat/1.jpg").exists()
+
+
+def test_a_damaged_copy_is_noticed_and_replaced(programs, tmp_path, folder):
+    archive = write_zip(tmp_path / "a.zip", FILES)
+    programs.run("read_source", archive)
+    with next(programs.cache.glob("data/unpacked-*/data")).open("r+b") as data:
+        data.write(b"oops")
+    assert "is damaged" in programs.run("read_source", archive, code=1)[1]
+    assert programs.samples(archive) == programs.samples(folder)
+
+
+def test_an_archive_that_swells_past_the_cap_is_stopped(programs, tmp_path):
+    archive = write_zip(tmp_path / "a.zip", {f"c{n}/1.jpg": bytes(1 << 20) for n in range(20)})
+    programs.env["FERRY_CACHE_LIMIT"] = "4M"
+    assert "does not fit" in programs.run("read_source", archive, "--stage", "ext4", code=1)[1]
+    assert "does not fit" in programs.run("ferry", "stage", archive, code=1)[1]
+
+
+def test_a_list_inside_an_archive(programs, tmp_path):
+    files = {"x/images/1.jpg": b"1", "x/images/2.jpg": b"2", "x/labels.csv": b"1.JPG;b\r\n2.jpg;a"}
+    archive = write_zip(tmp_path / "a.zip", files)
+    assert programs.samples(archive) == [("train", "b", b"1"), ("train", "a", b"2")]

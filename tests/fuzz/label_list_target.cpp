@@ -1,0 +1,29 @@
+#include <ferry/data/detail/label_list.h>
+
+#include "target.h"
+
+namespace ferry::fuzz {
+using namespace std::string_literals;
+
+std::vector<std::string> seeds() {
+  return {"file,label,split\na/1.jpg,cat,train\n\"b,\"\"2.png\",3.0,val\n",
+          "sep=;\r\nPhotos\r\n;id;breed;is_valid\r\n0;..\\x;猫;true\r\nTotal\r\n",
+          "a b.jpg 1\n# note\nc.jpg 2",
+          "\xFF\xFE"
+          "a\0.\0p\0n\0g\0\t\0x\0"s,
+          "\xC3\xA8.jpg|\xB9\xB7\n"};
+}
+
+void check(std::string_view input) {
+  const detail::LabelList list = detail::parse_label_list(input, "input");
+  require(!list.rows.empty(), "a list has rows");
+  uint32_t line = 0;
+  for (const detail::LabelList::Row& row : list.rows) {
+    require(!row.path.empty() && !row.label.empty(), "a row has a file and a label");
+    require(row.path.find('\\') == row.path.npos, "paths have forward slashes");
+    require(row.line > line, "lines are counted upwards");
+    line = row.line;
+  }
+}
+
+}  // namespace ferry::fuzz
