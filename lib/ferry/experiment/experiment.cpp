@@ -99,6 +99,10 @@ Summary Experiment::run(bool resume) {
   at::manual_seed(settings.seed);
   Model model = make_model(settings.model, model_shape(settings, source.classes.size()));
   model.freeze(settings.freeze);
+  // The optimizer would find this too, but only once the run folder is there.
+  for (const auto& [layer, factor] : settings.optimizer.lr_factors) {
+    check_layer_name("optimizer.lr_factors", layer, model.parameters());
+  }
   announce(settings, model, train);
   hardware.wait_until_ready();
 

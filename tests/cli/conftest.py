@@ -1,0 +1,97 @@
+"""Runs the built programs as a user would."""
+
+import gzip
+import json
+import os
+import subprocess
+from pathlib import Path
+
+import numpy as np
+import pytest
+from PIL import Image
+
+ROOT = Path(__file__).resolve().parents[2]
+BIN = Path(os.environ.get("FERRY_BIN", ROOT / "build/bin"))
+
+
+class Trainer:
+    """`train`, in a scratch folder with a cache of its own."""
+
+    def __init__(self, folder):
+        self.folder = folder
+        self.env = os.environ | {"FERRY_CACHE_DIR": str(folder / "cache"), "OMP_NUM_THREADS": "1"}
+
+    def command(self, *words, config="mnist.yaml"):
+        return [str(BIN / "train"), "--config", str(config), *map(str, words)]
+
+    def start(self, *words, config="mnist.yaml", **options):
+        pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "text": True} | options
+        command = self.command(*words, config=config)
+        return subprocess.Popen(command, cwd=self.folder, env=self.env, **pipes)
+
+    def __call__(self, *words, code=0, **options):
+        process = self.start(*words, **options)
+        out, err = process.communicate(timeout=600)
+        assert process.returncode == code, err
+        return subprocess.CompletedProcess(process.args, code, out, err)
+
+    def summary(self, run):
+        return json.loads((self.folder / run / "summary.json").read_text())
+
+    def metrics(self, run):
+        lines = (self.folder / run / "metrics.jsonl").read_text().splitlines()
+        return [json.loads(line) for line in lines]
+
+    def weights(self, run):
+        return (self.folder / run / "model.safetensors").read_bytes()
+
+
+@pytest.fixture
+def train(tmp_path):
+    return Trainer(tmp_path)
+
+
+def write_digits(folder, count):
+    """The first bundled digits as PNG files in class folders."""
+
+    def read(name, header):
+        return np.frombuffer(gzip.decompress((ROOT / "data/mnist" / name).read_bytes())[header:], "u1")
+
+    images = read("train-images-idx3-ubyte.gz", 16).reshape(-1, 28, 28)
+    for index, label in enumerate(read("train-labels-idx1-ubyte.gz", 8)[:count]):
+        (folder / str(label)).mkdir(parents=True, exist_ok=True)
+        Image.fromarray(images[index]).save(folder / str(label) / f"{index}.png")
+    return folder
+
+
+@pytest.fixture(scope="session")
+def digits(tmp_path_factory):
+    return write_digits(tmp_path_factory.mktemp("digits"), 200)
+
+
+@pytest.fixture
+def small(digits):
+    """Overrides for a run of eleven steps an epoch."""
+    return [f"data.root={digits}", "data.batch_size=16", "train.epochs=3"]
+
+
+@pytest.fixture
+def mount(tmp_path):
+    """Calls `mount(command...)` with a new mount point in place of {}, and unmounts it later."""
+    points = []
+
+    def make(*command):
+        point = tmp_path / f"mount{len(points)}"
+        point.mkdir()
+        words = [str(point) if word == "{}" else str(word) for word in command]
+        try:
+            subprocess.run(words, check=True, capture_output=True)
+        except (OSError, subprocess.CalledProcessError):
+            pytest.skip(f"cannot run {Path(words[0]).name} here")
+        points.append(point)
+        return point
+
+    yield make
+    for point in points:
+        if subprocess.run(["umount", "-l", point], check=False).returncode != 0:
+            subprocess.run(["fusermount3", "-uz", point], check=False)
