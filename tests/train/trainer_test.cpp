@@ -91,7 +91,7 @@ std::pair<double, double> distance_from(const RawTensors& reference,
   restore(model.state(), reference, "start/");
   ListedBatches batches = in_batches(tensor_of(reference.at("inputs")).flatten(0, 1),
                                      tensor_of(reference.at("targets")).flatten(), 4, 1);
-  Trainer trainer(model, classification(0.1), options, {.epochs = 10});
+  Trainer trainer(model, classification({.label_smoothing = 0.1}), options, {.epochs = 10});
   const at::Tensor losses = tensor_of(reference.at("losses"));
   std::pair<double, double> worst;
   trainer.on_epoch_end([&](Metrics& metrics) {
@@ -236,15 +236,15 @@ TEST_CASE("captured steps equal eager ones while the rate changes", "[gpu]") {
     const at::Tensor targets = at::randint(10, {64}, at::kLong).cuda();
     ListedBatches batches = in_batches(inputs, targets, 16);
     ListedBatches val = in_batches(inputs, targets, 24);
-    const Metrics result =
-        Trainer(model, classification(0.1), {.kind = kind, .clip_norm = 5, .ema = 0.9},
-                {.epochs = 5,
-                 .accumulate = accumulate,
-                 .precision = precision,
-                 .cuda_graph = graph,
-                 .deterministic = true,
-                 .schedule = {.kind = ScheduleKind::one_cycle}})
-            .fit(batches, &val);
+    const Metrics result = Trainer(model, classification({.label_smoothing = 0.1}),
+                                   {.kind = kind, .clip_norm = 5, .ema = 0.9},
+                                   {.epochs = 5,
+                                    .accumulate = accumulate,
+                                    .precision = precision,
+                                    .cuda_graph = graph,
+                                    .deterministic = true,
+                                    .schedule = {.kind = ScheduleKind::one_cycle}})
+                               .fit(batches, &val);
     return std::pair(result, snapshot(model.state()));
   };
   const auto [eager_result, eager] = train(false);

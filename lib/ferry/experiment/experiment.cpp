@@ -123,8 +123,7 @@ Summary Experiment::run(bool resume) {
   // Already now, so that the weights of a run that was cut off can be used.
   write_atomically(run_folder_ / "summary.json", summary_json(summary));
 
-  Trainer trainer(model, classification(settings.label_smoothing), settings.optimizer,
-                  settings.train);
+  Trainer trainer(model, make_task(settings, source.classes), settings.optimizer, settings.train);
   RunWatch watch(trainer, train, val.get(), hardware);
   try {
     summary.metrics = trainer.fit(train, val.get(), &folder);

@@ -1,6 +1,7 @@
 #include <ferry/experiment/settings.h>
 
 #include <algorithm>
+#include <cmath>
 
 #include <ferry/base/error.h>
 #include <ferry/base/text.h>
@@ -19,6 +20,41 @@ bool is_device(const std::string& name) {
   const size_t digits = name.size() - kNumbered.size();
   return digits >= 1 && digits <= 2 &&
          name.find_first_not_of("0123456789", kNumbered.size()) == name.npos;
+}
+
+void declare_loss(Keys& keys, Settings& settings) {
+  declare(keys, settings.loss);
+  keys.add("balance", settings.balance_loss);
+  if (settings.balance_loss && !settings.loss.class_weights.empty()) {
+    keys.reject("class_weights", "does not go with `loss.balance`", "set loss.balance=false");
+  }
+  if (settings.task == ModelKind::segmentation) return;
+  const LossOptions& loss = settings.loss;
+  for (const auto& [key, is_set] :
+       {std::pair("focal_gamma", loss.focal_gamma > 0), std::pair("dice", loss.dice > 0),
+        std::pair("cross_entropy", loss.cross_entropy != 1)}) {
+    if (is_set) keys.reject(key, "is only for segmentation", "remove it");
+  }
+}
+
+std::vector<double> class_shares(const Source& source) {
+  std::vector<double> shares(source.classes.size());
+  const size_t samples = source.train->size();
+  for (size_t at = 0; at < samples; ++at) shares.at(source.train->label(at)) += 1;
+  for (double& share : shares) share /= static_cast<double>(samples);
+  return shares;
+}
+
+void fit_class_weights(Settings& settings, const Source& source) {
+  std::vector<double>& weights = settings.loss.class_weights;
+  if (std::exchange(settings.balance_loss, false)) {
+    // ENet's rule (Paszke et al., 2016), which keeps the weights between 1.4 and 50.
+    for (const double share : class_shares(source)) weights.push_back(1 / std::log(1.02 + share));
+  }
+  if (weights.empty() || weights.size() == source.classes.size()) return;
+  throw InputError(c10::str("`loss.class_weights` has ", weights.size(),
+                            " values, and the data has ", source.classes.size(), " classes"),
+                   "give one for each class, or set loss.balance=true instead");
 }
 
 void declare_train(Keys& keys, Settings& settings) {
@@ -43,6 +79,7 @@ void declare(Keys& keys, Settings& settings) {
   keys.section("model", [&](Keys& model) {
     declare(model, settings.model);
     model.add("freeze", settings.freeze);
+    model.add("window", settings.window, Range::at_least(32));
     if (model_kind(settings.model.name) != settings.task) {
       model.reject("name", "is a model for another `task`", "change one of the two");
     }
@@ -52,9 +89,7 @@ void declare(Keys& keys, Settings& settings) {
     declare(data, settings.loader);
   });
   keys.section("augment", [&](Keys& augment) { declare(augment, settings.loader.augment); });
-  keys.section("loss", [&](Keys& loss) {
-    loss.add("label_smoothing", settings.label_smoothing, Range::fraction());
-  });
+  keys.section("loss", [&](Keys& loss) { declare_loss(loss, settings); });
   keys.section("optimizer", [&](Keys& optimizer) { declare(optimizer, settings.optimizer); });
   keys.section("schedule", [&](Keys& schedule) { declare(schedule, settings.train.schedule); });
   keys.section("train", [&](Keys& train) { declare_train(train, settings); });
@@ -83,6 +118,7 @@ Source open_and_fit(Settings& settings) {
   }
   settings.source.root = source.root;
   fit_to_data(settings.loader, *source.train, source.val.get());
+  fit_class_weights(settings, source);
   const ModelShape shape = model_shape(settings, source.classes.size());
   fit_to_data(settings.model, shape);
   if (!settings.train.epochs) {
@@ -92,6 +128,11 @@ Source open_and_fit(Settings& settings) {
                  static_cast<int64_t>(2 * settings.train.schedule.warmup_epochs));
   }
   return source;
+}
+
+Task make_task(const Settings& settings, const std::vector<std::string>& classes) {
+  if (settings.task == ModelKind::classification) return classification(settings.loss);
+  return segmentation(classes, settings.loss, settings.window);
 }
 
 ModelShape model_shape(const Settings& settings, size_t classes) {

@@ -9,6 +9,7 @@
 #include <ferry/feed/options.h>
 #include <ferry/models/registry.h>
 #include <ferry/run/options.h>
+#include <ferry/train/task.h>
 
 namespace ferry {
 
@@ -20,7 +21,11 @@ struct Settings {
   std::vector<std::string> freeze;
   SourceOptions source;
   LoaderOptions loader;
-  double label_smoothing = 0;
+  LossOptions loss;
+  // Derives the loss's class weights from each class's share of the training data.
+  bool balance_loss = false;
+  // The largest side that a segmenter takes at once outside training.
+  int window = 1024;
   OptimizerOptions optimizer;
   TrainOptions train;
   // Unset: what is free less some headroom under WSL, and no cap elsewhere.
@@ -37,5 +42,6 @@ Source open_and_fit(Settings& settings);
 
 // Of fitted settings.
 ModelShape model_shape(const Settings& settings, size_t classes);
+Task make_task(const Settings& settings, const std::vector<std::string>& classes);
 
 }  // namespace ferry

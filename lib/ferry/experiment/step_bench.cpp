@@ -12,7 +12,6 @@
 #include <ferry/base/text.h>
 #include <ferry/experiment/hardware.h>
 #include <ferry/loader/loader.h>
-
 #include <ferry/run/records.h>
 #include <ferry/tensor/autocast.h>
 #include <ferry/tensor/state.h>
@@ -71,8 +70,8 @@ std::string bench_step(const Config& config, const StepBenchOptions& options) {
   const int64_t size = settings.loader.batch_size;
   const at::ScalarType dtype = dtype_of(settings.train.precision);
   const auto on_device = at::TensorOptions(device);
-  const at::Tensor bytes =
-      at::randint(256, {size, shape.height, shape.width, shape.channels}, on_device.dtype(at::kByte));
+  const at::Tensor bytes = at::randint(256, {size, shape.height, shape.width, shape.channels},
+                                       on_device.dtype(at::kByte));
   std::vector<int64_t> target_shape{size};
   if (settings.task == ModelKind::segmentation) target_shape = {size, shape.height, shape.width};
   const at::Tensor targets = at::randint(shape.classes, target_shape, on_device.dtype(at::kLong));
@@ -82,7 +81,7 @@ std::string bench_step(const Config& config, const StepBenchOptions& options) {
   };
 
   const bool graph = *settings.train.cuda_graph;
-  TrainStep step(model, classification(settings.label_smoothing).loss, settings.optimizer,
+  TrainStep step(model, make_task(settings, {}).loss, settings.optimizer,
                  {.device = device, .precision = settings.train.precision, .cuda_graph = graph});
   const auto train = [&] { step.run(make_batches(), kRate); };
   repeat(kWarmUpSteps, device, train);
@@ -90,8 +89,10 @@ std::string bench_step(const Config& config, const StepBenchOptions& options) {
   figures["step_ms"] = median_milliseconds(options.steps, device, train);
   figures["images_per_second"] =
       1e3 * static_cast<double>(size * settings.train.accumulate) / figures["step_ms"];
-  if (device.is_cuda()) figures["peak_gpu_mib"] = static_cast<double>(gpu_memory_peak(device) >> 20);
-  if (has_nan(step.state())) throw Error("the weights are not finite, so the timing does not count");
+  if (device.is_cuda())
+    figures["peak_gpu_mib"] = static_cast<double>(gpu_memory_peak(device) >> 20);
+  if (has_nan(step.state()))
+    throw Error("the weights are not finite, so the timing does not count");
 
   const c10::NoGradGuard no_grad;
   model.set_training(false);

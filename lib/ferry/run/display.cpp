@@ -62,6 +62,7 @@ std::string describe_metrics(const Metrics& metrics, const std::string& prefix) 
   std::vector<std::string> parts;
   for (const auto& [name, value] : metrics) {
     if (!name.starts_with(prefix) || name.ends_with("_seconds")) continue;
+    if (const bool of_one_class = name.find('/') != name.npos; of_one_class) continue;
     parts.push_back(name.ends_with("accuracy") ? fmt::format("{} {:.2f}%", name, 100 * value)
                                                : fmt::format("{} {:.4f}", name, value));
   }

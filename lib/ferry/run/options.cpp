@@ -45,6 +45,20 @@ const char* name_of(Precision precision) {
   return kNames.at(static_cast<size_t>(precision));
 }
 
+void declare(Keys& keys, LossOptions& options) {
+  keys.add("label_smoothing", options.label_smoothing, Range::fraction());
+  keys.add("class_weights", options.class_weights, Range::at_least(0));
+  keys.add("focal_gamma", options.focal_gamma, Range::at_least(0));
+  keys.add("cross_entropy", options.cross_entropy, Range::at_least(0));
+  keys.add("dice", options.dice, Range::at_least(0));
+  if (options.cross_entropy == 0 && options.dice == 0) {
+    keys.reject("cross_entropy", "and `loss.dice` are both 0", "set one of them to 1");
+  }
+  if (options.focal_gamma > 0 && options.label_smoothing > 0) {
+    keys.reject("focal_gamma", "does not go with label smoothing", "set loss.label_smoothing=0");
+  }
+}
+
 void declare(Keys& keys, OptimizerOptions& options) {
   keys.choose("name", options.kind, {{"sgd", OptimizerKind::sgd}, {"adamw", OptimizerKind::adamw}});
   keys.add("lr", options.lr, Range::at_least(0));

@@ -11,6 +11,17 @@ namespace ferry {
 
 class Keys;
 
+struct LossOptions {
+  double label_smoothing = 0;
+  /// One for each class; empty weighs them equally.
+  std::vector<double> class_weights;
+  /// For segmentation only. Above 0, cross entropy becomes the focal loss with this exponent.
+  double focal_gamma = 0;
+  /// For segmentation only: the loss is these multiples of cross entropy and of the Dice loss.
+  double cross_entropy = 1;
+  double dice = 0;
+};
+
 enum class OptimizerKind { sgd, adamw };
 
 struct OptimizerOptions {
@@ -81,6 +92,7 @@ struct TrainOptions {
   ScheduleOptions schedule;
 };
 
+void declare(Keys& keys, LossOptions& options);
 void declare(Keys& keys, OptimizerOptions& options);
 void declare(Keys& keys, ScheduleOptions& options);
 // All but the schedule, which has a section of its own.

@@ -3,6 +3,7 @@
 #include <ATen/ops/stack.h>
 
 #include <ferry/train/task.h>
+#include <ferry/train/task_parts.h>
 
 namespace ferry {
 namespace {
@@ -12,9 +13,7 @@ constexpr int64_t kClassesForTop5 = 20;
 
 class Accuracy final : public Metric {
  public:
-  void reset() override {
-    if (counts_.defined()) counts_.zero_();
-  }
+  void reset() override { counts_.reset(); }
 
   void update(const at::Tensor& outputs, const Batch& batch) override {
     const at::Tensor right = outputs.argmax(1).eq(batch.targets);
@@ -22,17 +21,11 @@ class Accuracy final : public Metric {
     if (outputs.size(1) >= kClassesForTop5) {
       counts.push_back(std::get<1>(outputs.topk(5, 1)).eq(batch.targets.unsqueeze(1)).sum());
     }
-    const at::Tensor added = at::stack(counts);
-    if (counts_.defined() && counts_.device() == added.device()) {
-      counts_.add_(added);
-    } else {
-      counts_ = added;
-    }
+    counts_.add(at::stack(counts));
   }
 
   Metrics compute() const override {
-    if (!counts_.defined()) return {};
-    const at::Tensor counts = counts_.cpu();
+    const at::Tensor counts = counts_.read();
     const auto share = [&](int at) { return counts[at].item<double>() / counts[0].item<double>(); };
     Metrics metrics{{"accuracy", share(1)}};
     if (counts.numel() > 2) metrics["top5_accuracy"] = share(2);
@@ -43,16 +36,19 @@ class Accuracy final : public Metric {
 
  private:
   // Samples, those that were right, and those in the top five.
-  at::Tensor counts_;
+  RunningCounts counts_;
 };
 
 }  // namespace
 
-Task classification(double label_smoothing) {
-  const auto loss = [label_smoothing](const at::Tensor& outputs, const Batch& batch) {
-    const at::Tensor scores = outputs.element_size() < 4 ? outputs.to(at::kFloat) : outputs;
+Task classification(const LossOptions& options) {
+  const auto loss = [smoothing = options.label_smoothing,
+                     weights = ClassWeights(options.class_weights)](const at::Tensor& outputs,
+                                                                    const Batch& batch) {
+    const at::Tensor scores = at_least_fp32(outputs);
     const auto against = [&](const at::Tensor& targets, at::Reduction::Reduction reduction) {
-      return at::cross_entropy_loss(scores, targets, {}, reduction, -100, label_smoothing);
+      return at::cross_entropy_loss(scores, targets, weights.beside(scores), reduction, -100,
+                                    smoothing);
     };
     if (!batch.mixed_targets.defined()) return against(batch.targets, at::Reduction::Mean);
     return against(batch.targets, at::Reduction::None)

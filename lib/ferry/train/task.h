@@ -6,9 +6,12 @@
 #include <functional>
 #include <memory>
 #include <string>
+#include <vector>
 
+#include <ferry/run/options.h>
 #include <ferry/run/progress.h>
 #include <ferry/tensor/batch.h>
+#include <ferry/tensor/model.h>
 
 namespace ferry {
 
@@ -34,9 +37,17 @@ struct Task {
   Loss loss;
   /// Without one, the lowest validation loss marks the best epoch.
   std::shared_ptr<Metric> metric;
+  /// How validation gets outputs from the model.
+  std::function<at::Tensor(const Model&, const at::Tensor& inputs)> infer = &Model::forward;
 };
 
 /// Cross entropy, with MixUp's and CutMix's second targets, judged by accuracy.
-Task classification(double label_smoothing = 0);
+Task classification(const LossOptions& loss = {});
+
+/// For outputs of N x classes x H x W and targets of N x H x W, where a negative target is ignored.
+/// Judged by mean IoU over the whole split, or with two classes by the second one's Dice.
+/// Validation takes an image larger than `window` pixels in overlapping squares of that size.
+Task segmentation(const std::vector<std::string>& classes, const LossOptions& loss = {},
+                  int window = 1024);
 
 }  // namespace ferry

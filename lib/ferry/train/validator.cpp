@@ -22,7 +22,7 @@ void Validator::add(const Batch& batch) {
   at::Tensor outputs;
   {
     const Autocast autocast(options_.device.type(), dtype_of(options_.precision));
-    outputs = model_.forward(batch.inputs);
+    outputs = task_.infer(model_, batch.inputs);
     loss_sum_.add_(task_.loss(outputs, batch), batch.size());
   }
   if (task_.metric) task_.metric->update(outputs, batch);

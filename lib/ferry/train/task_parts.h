@@ -1,0 +1,52 @@
+// What the built-in tasks share. Each learns its device on first use, before any capture.
+#pragma once
+
+#include <ATen/core/Tensor.h>
+#include <ATen/ops/tensor.h>
+
+#include <memory>
+#include <vector>
+
+namespace ferry {
+
+inline at::Tensor at_least_fp32(const at::Tensor& tensor) {
+  return tensor.element_size() < 4 ? tensor.to(at::kFloat) : tensor;
+}
+
+class RunningCounts {
+ public:
+  void reset() {
+    if (sums_.defined()) sums_.zero_();
+  }
+
+  void add(const at::Tensor& counts) {
+    if (sums_.defined() && sums_.device() == counts.device()) {
+      sums_.add_(counts);
+    } else {
+      sums_ = counts;
+    }
+  }
+
+  at::Tensor read() const { return sums_.cpu(); }
+
+ private:
+  at::Tensor sums_;
+};
+
+class ClassWeights {
+ public:
+  explicit ClassWeights(const std::vector<double>& weights)
+      : weights_(
+            std::make_shared<at::Tensor>(weights.empty() ? at::Tensor() : at::tensor(weights))) {}
+
+  // With the device and type of `scores`; undefined for equal weights.
+  const at::Tensor& beside(const at::Tensor& scores) const {
+    if (weights_->defined()) *weights_ = weights_->to(scores.device(), scores.scalar_type());
+    return *weights_;
+  }
+
+ private:
+  std::shared_ptr<at::Tensor> weights_;
+};
+
+}  // namespace ferry
