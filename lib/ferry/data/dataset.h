@@ -6,6 +6,8 @@
 #include <string>
 #include <vector>
 
+#include <ferry/base/error.h>
+
 namespace ferry {
 
 /// Height x width x channels bytes, row after row.
@@ -36,9 +38,17 @@ class Dataset {
   /// What messages call the sample: its file, where it has one.
   virtual std::string name(size_t index) const { return "sample " + std::to_string(index); }
 
+  /// Whether each sample has a mask in place of a label, which is then 0.
+  virtual bool has_masks() const { return false; }
+  /// As read(), for the mask: an image file, or one channel of class indices.
+  virtual void read_mask(size_t index, Record& /*record*/) const {
+    throw Error(name(index) + " has no mask");
+  }
+  virtual std::string mask_name(size_t index) const { return "the mask of " + name(index); }
+
   /// Names this dataset from run to run, so that its pixels can be kept on disk. Empty: never.
   virtual std::string cache_key() const { return {}; }
-  /// Changes whenever the sample's name or content does. The source is asked once a run.
+  /// Changes whenever the sample's name, content or mask does. The source is asked once a run.
   virtual uint64_t version(size_t /*index*/) const { return 0; }
 
   /// A hint that samples will be wanted in this order; returns at once.

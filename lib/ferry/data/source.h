@@ -24,15 +24,26 @@ struct SourceOptions {
   uint64_t seed = 0;
   /// How many requests are kept in flight to a slow drive.
   int stage_threads = 16;
+  /// The split to validate on, such as "test", where the data has several.
+  std::string val_split;
+
+  /// Whether images are paired with masks rather than labels.
+  bool masks = false;
+  /// Folders within the root, where their names do not tell. Give both or neither.
+  std::string image_folder;
+  std::string mask_folder;
+  /// What a mask's name adds to its image's, before the extension. Empty: found out.
+  std::string mask_suffix;
 };
 
-/// Names the keys of the `data` section that fill `options`, all but the seed.
+/// Names the keys of the `data` section that fill `options`, all but the seed and `masks`.
 void declare(Keys& keys, SourceOptions& options);
 
 struct Source {
   std::shared_ptr<const Dataset> train;
   /// Null where there is no validation.
   std::shared_ptr<const Dataset> val;
+  /// With masks, empty unless the data names its classes.
   std::vector<std::string> classes;
   /// The root as it should be written to repeat the run from any folder.
   std::string root;
