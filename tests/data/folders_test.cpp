@@ -88,6 +88,11 @@ TEST_CASE("val is preferred to test, and a class may be called train") {
                "c/test/3.jpg"});
   const Source both = open_source(sandbox.options("a"));
   CHECK(contents(both, *both.val) == "y=a/val/y/4.jpg");
+  SourceOptions on_test = sandbox.options("a");
+  on_test.val_split = "test";
+  CHECK(contents(both, *open_source(on_test).val) == "x=a/test/x/3.jpg");
+  on_test.root = sandbox.data() / "b";
+  CHECK_CONTAINS(input_error_of([&] { open_source(on_test); }), "no labelled split `test`");
   CHECK(open_source(sandbox.options("b")).classes == std::vector<std::string>{"bus", "train"});
   const Source unlabelled_test = open_source(sandbox.options("c"));
   CHECK(unlabelled_test.classes == std::vector<std::string>{"x", "y"});

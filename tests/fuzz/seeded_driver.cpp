@@ -5,35 +5,25 @@
 #include <ferry/base/program.h>
 #include <ferry/base/random.h>
 
+#include "../support/mutate.h"
 #include "target.h"
 
 namespace {
 
 constexpr uint64_t kRounds = 3000;
 
+// Beside what test::mutated does: extreme sizes in headers, and stray separators.
 void mutate(std::string& input, ferry::KeyedRandom& random) {
   // Headers matter most.
   const size_t at =
       random.below(std::min<size_t>(input.size(), random.chance(0.3) ? 32 : SIZE_MAX) + 1);
   const size_t length = 1 + random.below(8);
-  switch (random.below(6)) {
-    case 0:
-      input.replace(at, 1, 1, static_cast<char>(random.next()));
-      break;
-    case 1:
-      input.replace(at, length, length, random.chance(0.5) ? '\xFF' : '\0');
-      break;
-    case 2:
-      input.erase(at, length);
-      break;
-    case 3:
-      input.insert(at, input.substr(random.below(input.size() + 1), length));
-      break;
-    case 4:
-      input.insert(at, 1, "\",;\t\n /\\.:"[random.below(10)]);
-      break;
-    default:
-      input.resize(at);
+  if (random.chance(0.6)) {
+    input = ferry::test::mutated(input, random.next());
+  } else if (random.chance(0.5)) {
+    input.replace(at, length, length, random.chance(0.5) ? '\xFF' : '\0');
+  } else {
+    input.insert(at, 1, "\",;\t\n /\\.:"[random.below(10)]);
   }
 }
 
@@ -44,7 +34,7 @@ int run() {
   for (uint64_t round = 0; round < kRounds; ++round) {
     ferry::KeyedRandom random{round};
     std::string input = seeds[round % seeds.size()];
-    for (uint64_t count = 1 + random.below(4); count > 0; --count) mutate(input, random);
+    for (uint64_t count = 1 + random.below(2); count > 0; --count) mutate(input, random);
     try {
       ferry::fuzz::check(input);
     } catch (const ferry::InputError&) {

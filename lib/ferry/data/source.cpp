@@ -13,6 +13,7 @@
 #include <ferry/config/keys.h>
 #include <ferry/data/detail/idx.h>
 #include <ferry/data/detail/listed_files.h>
+#include <ferry/data/detail/masks.h>
 #include <ferry/data/detail/names.h>
 #include <ferry/data/detail/root.h>
 #include <ferry/data/detail/summary.h>
@@ -34,6 +35,7 @@ class SplitDataset : public Dataset {
         missing_(layout.missing),
         samples_(std::move(samples)),
         urgency_(urgency),
+        has_masks_(layout.has_masks),
         key_(layout.pixels ? "" : std::move(key)) {
     samples_.shrink_to_fit();
   }
@@ -54,8 +56,21 @@ class SplitDataset : public Dataset {
     return is_missing(index) ? missing_[item - first_missing_] : items_->name(item);
   }
 
+  bool has_masks() const override { return has_masks_; }
+
+  void read_mask(size_t index, Record& record) const override {
+    if (!has_masks_) return Dataset::read_mask(index, record);
+    items_->read(samples_.at(index).mask, record);
+  }
+
+  std::string mask_name(size_t index) const override {
+    return has_masks_ ? items_->name(samples_.at(index).mask) : Dataset::mask_name(index);
+  }
+
   uint64_t version(size_t index) const override {
-    return is_missing(index) ? hash_bytes(name(index)) : items_->version(samples_[index].item);
+    if (is_missing(index)) return hash_bytes(name(index));
+    const uint64_t image = items_->version(samples_[index].item);
+    return has_masks_ ? hash_bytes(bytes_of(image), items_->version(samples_[index].mask)) : image;
   }
 
   void will_read(std::span<const uint32_t> order) const override {
@@ -63,7 +78,9 @@ class SplitDataset : public Dataset {
     std::vector<uint32_t> items;
     items.reserve(order.size());
     for (const uint32_t index : order) {
-      if (index < size() && !is_missing(index)) items.push_back(samples_[index].item);
+      if (index >= size() || is_missing(index)) continue;
+      items.push_back(samples_[index].item);
+      if (has_masks_) items.push_back(samples_[index].mask);
     }
     items_->will_read(urgency_, items);
   }
@@ -76,11 +93,16 @@ class SplitDataset : public Dataset {
   std::vector<std::string> missing_;
   std::vector<Sample> samples_;
   Urgency urgency_;
+  bool has_masks_;
   std::string key_;
 };
 
 std::pair<Origin, Layout> open_layout(const Root& root, const SourceOptions& options) {
   const std::string name = root.path.filename();
+  if (options.masks && !root.is_folder && !is_archive_name(name)) {
+    throw InputError(root.path.string() + " is not a folder or an archive",
+                     "for segmentation, give the folder that holds images/ and masks/");
+  }
   if (!root.is_folder && is_list_name(name)) return open_list(root.path, options);
   if (!root.is_folder && is_idx_name(name)) {
     Origin origin = open_folder(root.path.parent_path(), root.path, options,
@@ -99,7 +121,10 @@ std::pair<Origin, Layout> open_layout(const Root& root, const SourceOptions& opt
   }
   Origin origin = root.is_folder ? open_folder(root.path, root.path, options)
                                  : open_archive(root.path, options);
-  Layout layout = recognise_layout(origin);
+  const bool are_scenes = options.masks && options.root.empty();
+  Layout layout = options.masks && !are_scenes ? read_masked_images(origin, options)
+                                               : recognise_layout(origin, options.val_split);
+  if (are_scenes) layout = compose_scenes(layout);
   return {std::move(origin), std::move(layout)};
 }
 
@@ -113,10 +138,18 @@ uint64_t identity_of(uint32_t item, const Origin& origin, const Layout& layout) 
   return hash_bytes(ascii_lower(without_extension(path_under(path, layout.base).value_or(path))));
 }
 
+// Layouts with a choice of splits have already made it; the others must not pass over the key.
+void check_val_split(const std::string& wanted, const Origin& origin, const Layout& layout) {
+  if (wanted.empty()) return;
+  choose_val_split(layout.val.empty() ? std::vector<std::string>() : std::vector{layout.val_origin},
+                   wanted, origin);
+}
+
 // Every class gives its share and keeps at least one sample. A sample's chance depends on its own
 // name, so adding files moves few others across.
 void hold_out(const SourceOptions& options, const Origin& origin, Layout& layout) {
-  std::vector<std::vector<std::pair<uint64_t, uint32_t>>> draws(layout.classes.size());
+  std::vector<std::vector<std::pair<uint64_t, uint32_t>>> draws(
+      std::max<size_t>(layout.classes.size(), 1));
   for (uint32_t at = 0; at < layout.train.size(); ++at) {
     const Sample& sample = layout.train[at];
     draws[sample.label].emplace_back(
@@ -167,6 +200,7 @@ void start_staging(const Origin& origin, const Layout& layout) {
     const size_t first = files.size();
     for (const Sample& sample : *samples) {
       if (sample.item < origin.files->size()) files.push_back(sample.item);
+      if (layout.has_masks) files.push_back(sample.mask);
     }
     KeyedRandom{first}.shuffle(std::span(files).subspan(first));
   }
@@ -184,6 +218,10 @@ void declare(Keys& keys, SourceOptions& options) {
                       {"tmpfs", Stage::tmpfs},
                       {"off", Stage::off}});
   keys.add("stage_threads", options.stage_threads, Range::between(1, kMostStageThreads));
+  keys.add("val_split", options.val_split);
+  keys.add("image_folder", options.image_folder);
+  keys.add("mask_folder", options.mask_folder);
+  keys.add("mask_suffix", options.mask_suffix);
 }
 
 Source open_source(const SourceOptions& options) {
@@ -198,6 +236,7 @@ Source open_source(const SourceOptions& options) {
   const Root root = find_root(bundled ? (shipped_folder() / "data/mnist").string() : options.root);
   auto [origin, layout] = open_layout(root, options);
   if (root.known != nullptr && !root.known->classes.empty()) layout.classes = root.known->classes;
+  if (!bundled) check_val_split(options.val_split, origin, layout);
   if (layout.val.empty() && options.val_fraction > 0) hold_out(options, origin, layout);
 
   Source source{.classes = layout.classes, .stage = origin.stage};

@@ -64,32 +64,26 @@ std::vector<Subfolder> class_folders_in(const Origin& origin, std::string& paren
 }
 
 struct Splits {
-  const Subfolder* train = nullptr;
-  const Subfolder* val = nullptr;
+  std::optional<std::string> train;
+  std::optional<std::string> val;
 };
 
 // A class may be called "train" too, but then it holds images rather than folders.
-Splits find_splits(const Origin& origin, const std::string& base,
-                   const std::vector<Subfolder>& top) {
-  const auto with_role = [&](SplitRole role) -> const Subfolder* {
-    const Subfolder* best = nullptr;
-    for (const Subfolder& folder : top) {
-      if (role_of(folder.name) != role || !folder.has_class_folders()) continue;
-      if (best == nullptr || folder.name.size() < best->name.size()) best = &folder;
-    }
-    return best;
-  };
-  Splits splits{with_role(SplitRole::train), with_role(SplitRole::val)};
-  if (splits.val == nullptr) splits.val = with_role(SplitRole::test);
-  if (splits.train == nullptr) return {};
-  // Among classes that all have subfolders, one named "train" is still a class.
-  const auto other_classes = std::ranges::count_if(top, [](const Subfolder& folder) {
-    return role_of(folder.name) == SplitRole::none && folder.has_class_folders();
-  });
-  if (splits.val == nullptr && other_classes > 1) return {};
+Splits find_splits(const Origin& origin, const std::string& base, const std::string& val_split) {
+  const std::vector<Subfolder> top = subfolders_of(*origin.files, base);
+  std::vector<std::string> labelled;
   for (const Subfolder& folder : top) {
-    if (splits.val != nullptr || role_of(folder.name) != SplitRole::val || folder.images.empty())
-      continue;
+    if (folder.has_class_folders()) labelled.push_back(folder.name);
+  }
+  Splits splits{shortest_with_role(labelled, SplitRole::train)};
+  if (!splits.train) return {};
+  std::erase(labelled, *splits.train);
+  splits.val = choose_val_split(labelled, val_split, origin);
+  if (splits.val) return splits;
+  // Among classes that all have subfolders, one named "train" is still a class.
+  if (std::ranges::count(labelled, SplitRole::none, role_of) > 1) return {};
+  for (const Subfolder& folder : top) {
+    if (role_of(folder.name) != SplitRole::val || folder.images.empty()) continue;
     log::warn(fmt::format("{} has no class folders, so its images have no labels to validate with",
                           origin.shown(join_path(base, folder.name))));
   }
@@ -129,15 +123,11 @@ void add_validation(const Origin& origin, std::string parent, const std::string&
 
 }  // namespace
 
-std::optional<Layout> read_class_folders(const Origin& origin, const std::string& base) {
-  Layout layout{.kind = "class folders", .base = base};
-  std::string train_parent = base;
-  {
-    const std::vector<Subfolder> top = subfolders_of(*origin.files, base);
-    const Splits splits = find_splits(origin, base, top);
-    if (splits.train != nullptr) train_parent = join_path(base, splits.train->name);
-    if (splits.val != nullptr) layout.val_origin = splits.val->name;
-  }
+std::optional<Layout> read_class_folders(const Origin& origin, const std::string& base,
+                                         const std::string& val_split) {
+  const Splits splits = find_splits(origin, base, val_split);
+  Layout layout{.kind = "class folders", .val_origin = splits.val.value_or(""), .base = base};
+  std::string train_parent = join_path(base, splits.train.value_or(""));
   const std::vector<Subfolder> folders = class_folders_in(origin, train_parent, {});
   if (folders.size() < 2 || are_unlabelled_splits(folders)) return std::nullopt;
   for (const Subfolder& folder : folders) {
@@ -147,7 +137,6 @@ std::optional<Layout> read_class_folders(const Origin& origin, const std::string
   }
   if (!layout.val_origin.empty()) {
     add_validation(origin, join_path(base, layout.val_origin), train_parent, layout);
-    layout.val_origin += '/';
   }
   return layout;
 }

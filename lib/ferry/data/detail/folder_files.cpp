@@ -193,7 +193,10 @@ class StagedFiles : public DirectFiles {
       const std::optional<uint32_t> file = next_unchecked();
       if (!file) break;
       try {
-        check_and_record(*file, content, lock);
+        if (!check_and_record(*file, content, lock).has_content) continue;
+        lock.unlock();
+        pack_.write_behind();
+        lock.lock();
       } catch (const InputError& error) {
         log::debug(error.what());
       } catch (const std::exception& error) {

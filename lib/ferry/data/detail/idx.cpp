@@ -85,8 +85,7 @@ std::optional<IdxName> parse_name(std::string_view name) {
     for (const bool labels : {false, true}) {
       const size_t at = lower.rfind(split + (labels ? "-labels-idx" : "-images-idx"));
       if (at == lower.npos) continue;
-      return IdxName{lower.substr(0, at), split == "t10k" ? SplitRole::test : role_of(split),
-                     labels};
+      return IdxName{lower.substr(0, at), role_of(split), labels};
     }
   }
   return std::nullopt;

@@ -18,18 +18,9 @@ bool is_table_name(std::string_view name) {
   return is_one_of(extension_of(name), {".csv", ".tsv"});
 }
 
-// The deepest folder that holds every image and table: archives wrap their content in one or two.
-std::string common_folder(const FileList& files) {
-  std::optional<std::string_view> common;
-  for (uint32_t file = 0; file < files.size(); ++file) {
-    const std::string_view name = files.name(file);
-    const bool is_training_list = is_list_name(name) && role_of(name) == SplitRole::train;
-    if (!is_image_name(name) && !is_table_name(name) && !is_training_list) continue;
-    const std::string& folder = files.folder(file);
-    if (!common) common = folder;
-    while (!path_under(folder, *common)) common = parent_of(*common);
-  }
-  return std::string(common.value_or(""));
+bool is_image_or_list(std::string_view name) {
+  return is_image_name(name) || is_table_name(name) ||
+         (is_list_name(name) && role_of(name) == SplitRole::train);
 }
 
 // The lists in `folder` that may label the training images; only those named so, if there are any.
@@ -79,7 +70,44 @@ std::vector<uint32_t> lists_in(const FileList& files, const std::string& folder)
 
 }  // namespace
 
-Layout recognise_layout(const Origin& origin) {
+std::string common_folder(const FileList& files, bool (*counts)(std::string_view name)) {
+  std::optional<std::string_view> common;
+  for (uint32_t file = 0; file < files.size(); ++file) {
+    if (!counts(files.name(file))) continue;
+    const std::string& folder = files.folder(file);
+    if (!common) common = folder;
+    while (!path_under(folder, *common)) common = parent_of(*common);
+  }
+  return std::string(common.value_or(""));
+}
+
+std::optional<std::string> shortest_with_role(const std::vector<std::string>& splits,
+                                              SplitRole role) {
+  std::optional<std::string> shortest;
+  for (const std::string& name : splits) {
+    if (role_of(name) == role && (!shortest || name.size() < shortest->size())) shortest = name;
+  }
+  return shortest;
+}
+
+std::optional<std::string> choose_val_split(const std::vector<std::string>& splits,
+                                            const std::string& wanted, const Origin& origin) {
+  if (wanted.empty()) {
+    const std::optional<std::string> val = shortest_with_role(splits, SplitRole::val);
+    return val ? val : shortest_with_role(splits, SplitRole::test);
+  }
+  if (const std::optional<int32_t> named = find_class(splits, wanted)) return splits[*named];
+  if (is_one_of(wanted, {"val", "test"})) {
+    if (std::optional<std::string> meant = shortest_with_role(splits, role_of(wanted)))
+      return meant;
+  }
+  throw InputError(
+      fmt::format("data.val_split: {} has no labelled split `{}`", origin.root.string(), wanted),
+      splits.empty() ? "leave it unset, and data.val_fraction is held out"
+                     : "it has: " + join(splits));
+}
+
+Layout recognise_layout(const Origin& origin, const std::string& val_split) {
   const FileList& files = *origin.files;
   size_t images = 0;
   for (uint32_t file = 0; file < files.size(); ++file) images += is_image_name(files.name(file));
@@ -92,9 +120,9 @@ Layout recognise_layout(const Origin& origin) {
     throw_unrecognised(origin, "", 0);
   }
 
-  const std::string base = common_folder(files);
+  const std::string base = common_folder(files, is_image_or_list);
   const std::vector<uint32_t> lists = lists_in(files, base);
-  std::optional<Layout> layout = read_class_folders(origin, base);
+  std::optional<Layout> layout = read_class_folders(origin, base, val_split);
   // Beside class folders a list is most often a description of them, unless it is train.csv and
   // the folders have no splits of their own.
   const bool list_decides =

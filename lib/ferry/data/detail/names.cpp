@@ -119,6 +119,7 @@ bool is_litter_path(std::string_view path, bool keep_hidden) {
 
 SplitRole role_of(std::string_view name) {
   std::string words = ascii_lower(name);
+  if (words.starts_with("t10k")) return SplitRole::test;
   std::ranges::replace_if(words, [](char letter) { return letter < 'a' || letter > 'z'; }, ' ');
   for (const std::string_view word : split(words, ' ')) {
     if (is_one_of(word, {"train", "training", "trainset"})) return SplitRole::train;

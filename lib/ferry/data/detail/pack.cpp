@@ -25,6 +25,7 @@ static_assert(kHeader.size() == 32);
 constexpr uint64_t kSpareRecords = 1 << 20;
 // The other run may have been suspended, so a claim is not honoured for long.
 constexpr int kLongestClaimMs = 2000;
+constexpr uint64_t kMostUnwrittenBytes = 128 << 20;
 
 struct stat status_of(const FileDescriptor& file) {
   struct stat status{};
@@ -187,7 +188,7 @@ int Pack::append(IndexRecord& record, std::string_view content) {
     if (const int error = write_once(data_, content)) return error;
     const uint64_t end = lseek(data_.get(), 0, SEEK_CUR);
     record.copy.offset = end - content.size();
-    write_behind_.advance(data_.get(), end);
+    data_end_ = end;
   }
   return write_once(index_, bytes_of(record));
 }
@@ -249,6 +250,16 @@ std::string Pack::why_full() const {
 
 uint64_t Pack::bytes_on_disk() const {
   return (status_of(data_).st_blocks + status_of(index_).st_blocks) * 512;
+}
+
+// One thread waits for the disk while the others copy on, until they are too far ahead.
+void Pack::write_behind() {
+  std::unique_lock lock(write_behind_mutex_, std::try_to_lock);
+  if (!lock && data_end_ < written_behind_ + kMostUnwrittenBytes) return;
+  if (!lock) lock.lock();
+  const uint64_t end = data_end_;
+  write_behind_.advance(data_.get(), end);
+  written_behind_ = end;
 }
 
 void Pack::leave_page_cache() const { WriteBehind::finish(data_.get()); }

@@ -43,6 +43,8 @@ class Pack {
   // Empty until then.
   std::string why_full() const;
   uint64_t bytes_on_disk() const;
+  // Both may wait for the disk: call the first now and then, and the second at the end.
+  void write_behind();
   void leave_page_cache() const;
 
  private:
@@ -82,12 +84,17 @@ class Pack {
 
   mutable std::mutex append_mutex_;
   Room room_{entry_};
-  WriteBehind write_behind_;
+
   uint64_t files_added_ = 0;
   uint64_t bytes_added_ = 0;
   std::string why_full_;
   std::atomic<bool> full_{false};
   std::atomic<bool> too_large_to_cache_{false};
+
+  std::mutex write_behind_mutex_;
+  WriteBehind write_behind_;
+  std::atomic<uint64_t> data_end_{0};
+  std::atomic<uint64_t> written_behind_{0};
 };
 
 }  // namespace ferry::detail

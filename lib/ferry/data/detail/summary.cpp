@@ -41,8 +41,10 @@ void log_ignored(const Origin& origin, const Layout& layout) {
   std::vector<bool> used(files.size() + layout.missing.size());
   for (const uint32_t file : layout.other_files) used[file] = true;
   if (!layout.pixels) {
-    for (const Sample& sample : layout.train) used[sample.item] = true;
-    for (const Sample& sample : layout.val) used[sample.item] = true;
+    for (const std::vector<Sample>* samples : {&layout.train, &layout.val}) {
+      for (const Sample& sample : *samples)
+        used[sample.item] = used[layout.has_masks ? sample.mask : sample.item] = true;
+    }
   }
   std::vector<uint32_t> images;
   std::vector<uint32_t> others;
@@ -71,10 +73,10 @@ void log_summary(const std::string& title, const Origin& origin, const Layout& l
       layout.val.empty() ? "no validation"
                          : fmt::format("{} for validation ({})", human_count(layout.val.size()),
                                        layout.val_origin);
-  log::info(fmt::format("data       {}, as {}: {} classes, {} images for training, {}", title,
-                        layout.kind, human_count(layout.classes.size()),
+  log::info(fmt::format("data       {}, as {}: {}{} images for training, {}", title, layout.kind,
+                        layout.has_masks ? "" : human_count(layout.classes.size()) + " classes, ",
                         human_count(layout.train.size()), validation));
-  log_classes(layout);
+  if (!layout.has_masks) log_classes(layout);
   log_ignored(origin, layout);
   log::info("staging    " + origin.staging_note);
 }
