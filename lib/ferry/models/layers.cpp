@@ -10,12 +10,23 @@
 namespace ferry {
 
 Conv::Conv(const ConvOptions& options)
-    : state_{.stride = options.stride, .padding = options.kernel / 2, .groups = options.groups} {
-  const auto fan_out = static_cast<double>(options.out * options.kernel * options.kernel);
+    : state_{.stride = options.stride,
+             .padding = options.kernel / 2 * options.dilation,
+             .dilation = options.dilation,
+             .groups = options.groups} {
   const at::Tensor weight =
       at::empty({options.out, options.in / options.groups, options.kernel, options.kernel});
-  state_.weight = register_parameter("weight", weight.normal_(0, std::sqrt(2 / fan_out)));
-  if (options.bias) state_.bias = register_parameter("bias", at::zeros({options.out}));
+  const at::Tensor bias = at::zeros({options.bias ? options.out : 0});
+  const auto taps = static_cast<double>(options.kernel * options.kernel);
+  if (options.init == ConvInit::he) {
+    weight.normal_(0, std::sqrt(2 / (taps * static_cast<double>(options.out))));
+  } else {
+    const double bound = 1 / std::sqrt(taps * static_cast<double>(weight.size(1)));
+    weight.uniform_(-bound, bound);
+    bias.uniform_(-bound, bound);
+  }
+  state_.weight = register_parameter("weight", weight);
+  if (options.bias) state_.bias = register_parameter("bias", bias);
 }
 
 BatchNorm::BatchNorm(int64_t channels) {
@@ -53,6 +64,14 @@ ConvNorm::ConvNorm(torch::nn::Module& owner, const std::string& conv_name,
 
 Features ConvNorm::operator()(const at::Tensor& input, const Epilogue& then) const {
   return convolve_normalize(input, conv_->state(), norm_->state(), then);
+}
+
+std::shared_ptr<Conv> add_scoring_layer(torch::nn::Module& owner, const std::string& name,
+                                        int64_t in, int64_t classes) {
+  // With few classes, fan-out would start from wildly confident scores.
+  const ConvOptions options{
+      .in = in, .out = classes, .kernel = 1, .bias = true, .init = ConvInit::uniform};
+  return owner.register_module(name, std::make_shared<Conv>(options));
 }
 
 torch::nn::Module& add_group(torch::nn::Module& owner, const std::string& name) {

@@ -11,16 +11,25 @@
 
 namespace ferry {
 
+enum class ConvInit {
+  /// Normal by fan-out with a zero bias, as in torchvision's classifiers.
+  he,
+  /// Uniform by fan-in, as in `torch::nn::Conv2d`.
+  uniform
+};
+
 struct ConvOptions {
   int64_t in = 0;
   int64_t out = 0;
   int64_t kernel = 3;
   int64_t stride = 1;
+  int64_t dilation = 1;
   int64_t groups = 1;
   bool bias = false;
+  ConvInit init = ConvInit::he;
 };
 
-/// `Conv2d`, padded by half its kernel, with He's normal initialisation by fan-out.
+/// `Conv2d`, padded by half its kernel.
 class Conv : public torch::nn::Module {
  public:
   explicit Conv(const ConvOptions& options);
@@ -64,6 +73,10 @@ class ConvNorm {
   std::shared_ptr<Conv> conv_;
   std::shared_ptr<BatchNorm> norm_;
 };
+
+// Adds the 1 x 1 convolution that gives each pixel its class scores.
+std::shared_ptr<Conv> add_scoring_layer(torch::nn::Module& owner, const std::string& name,
+                                        int64_t in, int64_t classes);
 
 // Adds a child that only gives its own children a prefix, as a `Sequential` does.
 torch::nn::Module& add_group(torch::nn::Module& owner, const std::string& name);

@@ -23,9 +23,18 @@ Entries builtin_models() {
   for (const int depth : {18, 34, 50}) {
     const std::string name = "resnet" + std::to_string(depth);
     models[name] = {ModelKind::classification, std::bind_front(make_resnet, depth)};
+    models["unet_" + name] = {ModelKind::segmentation, std::bind_front(make_resnet_unet, depth)};
   }
+  for (const int variant : {0, 1, 2, 3}) {
+    models["efficientnet_b" + std::to_string(variant)] = {
+        ModelKind::classification, std::bind_front(make_efficientnet, variant)};
+  }
+  models["deeplabv3_resnet50"] = {ModelKind::segmentation, make_deeplabv3};
+  models["unet"] = {ModelKind::segmentation, make_unet};
   return models;
 }
+
+bool is_resnet(const ModelOptions& options) { return options.name.starts_with("resnet"); }
 
 std::mutex entries_mutex;
 
@@ -69,6 +78,11 @@ void declare(Keys& keys, ModelOptions& options) {
   keys.choose<Stem>(
       "stem", options.stem,
       {{"auto", Stem::automatic}, {"standard", Stem::standard}, {"small", Stem::small}});
+  if (options.stem == Stem::small && !is_resnet(options) &&
+      builtin_models().contains(options.name)) {
+    keys.reject("stem", options.name + " has no small stem",
+                "remove `model.stem`, or choose a ResNet");
+  }
 }
 
 void fit_to_data(ModelOptions& options, const ModelShape& shape) {
@@ -76,8 +90,7 @@ void fit_to_data(ModelOptions& options, const ModelShape& shape) {
   // Small photographs, as in CIFAR, lose too much to the standard stem. Digits and the like do not.
   const int side = std::max(shape.height, shape.width);
   const bool small_photographs = shape.channels >= 3 && side >= 32 && side <= 64;
-  options.stem =
-      small_photographs && options.name.starts_with("resnet") ? Stem::small : Stem::standard;
+  options.stem = small_photographs && is_resnet(options) ? Stem::small : Stem::standard;
 }
 
 Model make_model(const ModelOptions& options, const ModelShape& shape) {

@@ -17,11 +17,7 @@ class ResNet : public torch::nn::Module {
                                            shape.classes))) {}
 
   at::Tensor forward(const at::Tensor& images) const {
-    Features features = trunk_.stem(images, max_pool_);
-    for (int stage = 0; stage < ResNetTrunk::stage_count; ++stage) {
-      features = trunk_.stage(stage, std::move(features));
-    }
-    return classifier_->forward(features.main.mean({2, 3}));
+    return classifier_->forward(global_average_pool(trunk_(images, max_pool_)));
   }
 
  private:
@@ -32,7 +28,8 @@ class ResNet : public torch::nn::Module {
 
 }  // namespace
 
-ResNetTrunk::ResNetTrunk(torch::nn::Module& owner, int depth, Stem stem, int64_t channels)
+ResNetTrunk::ResNetTrunk(torch::nn::Module& owner, int depth, Stem stem, int64_t channels,
+                         int dilated_stages)
     : expansion_(depth >= 50 ? 4 : 1),
       stem_(owner, "conv1", "bn1",
             stem == Stem::small ? ConvOptions{.in = channels, .out = 64}
@@ -40,31 +37,35 @@ ResNetTrunk::ResNetTrunk(torch::nn::Module& owner, int depth, Stem stem, int64_t
       stages_(stage_count) {
   const auto block_counts = depth == 18 ? std::array{2, 2, 2, 2} : std::array{3, 4, 6, 3};
   int64_t in = 64;
+  int64_t dilation = 1;
   for (int stage = 0; stage < stage_count; ++stage) {
     torch::nn::Module& group = add_group(owner, "layer" + std::to_string(stage + 1));
     for (int block = 0; block < block_counts[stage]; ++block) {
-      const int64_t stride = stage > 0 && block == 0 ? 2 : 1;
-      stages_[stage].push_back(
-          make_block(add_group(group, std::to_string(block)), in, stage_width(stage), stride));
+      const bool halves = stage > 0 && block == 0;
+      const bool dilates = halves && stage >= stage_count - dilated_stages;
+      stages_[stage].push_back(make_block(add_group(group, std::to_string(block)), in,
+                                          stage_width(stage), halves && !dilates ? 2 : 1,
+                                          dilation));
+      if (dilates) dilation *= 2;
       in = stage_width(stage);
     }
   }
 }
 
 ResNetTrunk::Block ResNetTrunk::make_block(torch::nn::Module& owner, int64_t in, int64_t out,
-                                           int64_t stride) const {
+                                           int64_t stride, int64_t dilation) const {
   Block block;
   const auto add = [&](const ConvOptions& options) {
     const std::string number = std::to_string(block.layers.size() + 1);
     block.layers.emplace_back(owner, "conv" + number, "bn" + number, options);
   };
   if (expansion_ == 1) {
-    add({.in = in, .out = out, .stride = stride});
-    add({.in = out, .out = out});
+    add({.in = in, .out = out, .stride = stride, .dilation = dilation});
+    add({.in = out, .out = out, .dilation = dilation});
   } else {
     const int64_t narrow = out / expansion_;
     add({.in = in, .out = narrow, .kernel = 1});
-    add({.in = narrow, .out = narrow, .stride = stride});
+    add({.in = narrow, .out = narrow, .stride = stride, .dilation = dilation});
     add({.in = narrow, .out = out, .kernel = 1});
   }
   if (stride != 1 || in != out) {
@@ -72,6 +73,12 @@ ResNetTrunk::Block ResNetTrunk::make_block(torch::nn::Module& owner, int64_t in,
                              ConvOptions{.in = in, .out = out, .kernel = 1, .stride = stride});
   }
   return block;
+}
+
+at::Tensor ResNetTrunk::operator()(const at::Tensor& images, bool max_pool) const {
+  Features features = stem(images, max_pool);
+  for (int index = 0; index < stage_count; ++index) features = stage(index, std::move(features));
+  return features.main;
 }
 
 Features ResNetTrunk::stem(const at::Tensor& images, bool max_pool) const {

@@ -1,13 +1,18 @@
 #include <ferry/ops/fused.h>
 
 #include <ATen/ops/batch_norm.h>
+#include <ATen/ops/cat.h>
 #include <ATen/ops/conv2d.h>
 #include <ATen/ops/max_pool2d.h>
 #include <ATen/ops/silu.h>
+#include <ATen/ops/upsample_nearest2d.h>
 
 #include <atomic>
 #include <cstdlib>
 #include <string_view>
+
+#include <ferry/ops/detail/fast_path.h>
+#include <ferry/tensor/autocast.h>
 
 namespace ferry {
 namespace {
@@ -15,7 +20,7 @@ namespace {
 std::atomic<bool>& fusion_switch() {
   static std::atomic<bool> on = [] {
     const char* value = std::getenv("FERRY_FUSED");
-    return value == nullptr || std::string_view(value) != "0";
+    return value != nullptr && std::string_view(value) == "1";
   }();
   return on;
 }
@@ -32,6 +37,8 @@ at::Tensor plain_normalize(const at::Tensor& input, const Normalization& norm,
   return then.max_pool ? at::max_pool2d(out, 3, 2, 1) : out;
 }
 
+bool may_fuse(const at::Tensor& input) { return input.is_cuda() && fusion_enabled(); }
+
 }  // namespace
 
 bool fusion_enabled() { return fusion_switch(); }
@@ -39,18 +46,52 @@ bool fusion_enabled() { return fusion_switch(); }
 void set_fusion_enabled(bool on) { fusion_switch() = on; }
 
 at::Tensor convolve(const at::Tensor& input, const Convolution& conv) {
+  if (may_fuse(input)) {
+    if (auto out = fast_path::convolve(input, conv)) return *out;
+  }
   return at::conv2d(input, conv.weight, conv.bias, conv.stride, conv.padding, conv.dilation,
                     conv.groups);
 }
 
 Features normalize(const at::Tensor& input, const Normalization& norm, const Epilogue& then) {
+  if (may_fuse(input)) {
+    if (auto out = fast_path::normalize(input, norm, then)) return *out;
+  }
   const at::Tensor out = plain_normalize(input, norm, then);
   return {out, out};
 }
 
 Features convolve_normalize(const at::Tensor& input, const Convolution& conv,
                             const Normalization& norm, const Epilogue& then) {
+  if (may_fuse(input)) {
+    if (auto out = fast_path::convolve_folded(input, conv, norm, then)) return {*out, *out};
+  }
   return normalize(convolve(input, conv), norm, then);
+}
+
+at::Tensor global_average_pool(const at::Tensor& input) {
+  // Permuted, so that the gradient comes out channels-last.
+  return input.permute({0, 2, 3, 1}).mean({1, 2});
+}
+
+at::Tensor upsample_concat(const at::Tensor& coarse, const at::Tensor& skip) {
+  if (may_fuse(coarse)) {
+    if (auto out = fast_path::upsample_concat(coarse, skip)) return *out;
+  }
+  // Autocast would widen what is only copied.
+  const Autocast off(coarse.device().type(), at::kFloat);
+  const at::Tensor doubled =
+      at::upsample_nearest2d(coarse, {2 * coarse.size(2), 2 * coarse.size(3)});
+  return at::cat({doubled.narrow(2, 0, skip.size(2)).narrow(3, 0, skip.size(3)), skip}, 1);
+}
+
+at::Tensor squeeze_excite(const at::Tensor& input, const Convolution& reduce,
+                          const Convolution& expand) {
+  if (may_fuse(input)) {
+    if (auto out = fast_path::squeeze_excite(input, reduce, expand)) return *out;
+  }
+  const at::Tensor means = global_average_pool(input).unsqueeze(2).unsqueeze(3);
+  return input.mul(convolve(at::silu(convolve(means, reduce)), expand).sigmoid());
 }
 
 }  // namespace ferry

@@ -61,6 +61,18 @@ Features normalize(const at::Tensor& input, const Normalization& norm, const Epi
 Features convolve_normalize(const at::Tensor& input, const Convolution& conv,
                             const Normalization& norm, const Epilogue& then = {});
 
+/// The mean of each channel of each image, as N x C.
+at::Tensor global_average_pool(const at::Tensor& input);
+
+/// Repeats each pixel of `coarse` 2 x 2 times, crops that to the size of `skip`, and appends the
+/// channels of `skip`.
+at::Tensor upsample_concat(const at::Tensor& coarse, const at::Tensor& skip);
+
+/// Squeeze-and-excitation: scales each channel by sigmoid(expand(silu(reduce(its image's means)))).
+/// Both convolutions are 1 x 1 with a bias.
+at::Tensor squeeze_excite(const at::Tensor& input, const Convolution& reduce,
+                          const Convolution& expand);
+
 /// Whether this process uses the fused kernels: yes, unless FERRY_FUSED=0 is in its environment.
 bool fusion_enabled();
 void set_fusion_enabled(bool on);

@@ -6,6 +6,10 @@
 namespace ferry {
 
 Model make_resnet(int depth, const ModelOptions& options, const ModelShape& shape);
+Model make_efficientnet(int variant, const ModelOptions& options, const ModelShape& shape);
+Model make_deeplabv3(const ModelOptions& options, const ModelShape& shape);
+Model make_unet(const ModelOptions& options, const ModelShape& shape);
+Model make_resnet_unet(int depth, const ModelOptions& options, const ModelShape& shape);
 Model make_small_cnn(const ModelOptions& options, const ModelShape& shape);
 
 }  // namespace ferry

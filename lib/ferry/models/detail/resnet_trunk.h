@@ -13,8 +13,12 @@ class ResNetTrunk {
  public:
   static constexpr int stage_count = 4;
 
-  ResNetTrunk(torch::nn::Module& owner, int depth, Stem stem, int64_t channels);
+  // The last `dilated_stages` keep their resolution, and spread their kernels instead.
+  ResNetTrunk(torch::nn::Module& owner, int depth, Stem stem, int64_t channels,
+              int dilated_stages = 0);
 
+  // The stem, then every stage.
+  at::Tensor operator()(const at::Tensor& images, bool max_pool) const;
   Features stem(const at::Tensor& images, bool max_pool) const;
   Features stage(int index, Features input) const;
   int64_t stage_width(int index) const { return (int64_t{64} << index) * expansion_; }
@@ -25,7 +29,8 @@ class ResNetTrunk {
     std::optional<ConvNorm> downsample;
   };
 
-  Block make_block(torch::nn::Module& owner, int64_t in, int64_t out, int64_t stride) const;
+  Block make_block(torch::nn::Module& owner, int64_t in, int64_t out, int64_t stride,
+                   int64_t dilation) const;
 
   int64_t expansion_;
   ConvNorm stem_;

@@ -1,0 +1,93 @@
+#!/usr/bin/env python3
+"""Times Ferry's training step beside PyTorch's, on the same card, and prints a Markdown table.
+
+Each case is MODEL:BATCH, or MODEL:BATCH:SIZE:CLASSES. The peer runs in this Python, which needs
+torch and torchvision; the fastest of the given modes counts. Run it twice to see how soon each
+side is ready with its caches warm.
+"""
+
+import argparse
+import json
+import subprocess
+import sys
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+HERE = Path(__file__).resolve().parent
+CASES = ["resnet18:32", "resnet18:256", "resnet50:256", "efficientnet_b0:128", "unet:8:352:11"]
+Figures = dict[str, Any]
+
+
+@dataclass(frozen=True)
+class Case:
+    model: str
+    batch: int
+    size: int = 224
+    classes: int = 1000
+
+
+def case(text: str) -> Case:
+    model, *numbers = text.split(":")
+    return Case(model, *map(int, numbers))
+
+
+def measure(command: list[str]) -> Figures:
+    done = subprocess.run(command, stdout=subprocess.PIPE, text=True, check=False)
+    if done.returncode != 0:
+        sys.exit(f"failed: {' '.join(command)}")
+    figures: Figures = json.loads(done.stdout.splitlines()[-1])
+    return figures
+
+
+def time_ferry(program: str, work: Case, precision: str) -> Figures:
+    settings = {
+        "task": "segmentation" if work.model == "unet" else "classification",
+        "model.name": work.model,
+        "model.stem": "standard",
+        "data.batch_size": work.batch,
+        "data.image_size": work.size,
+        "train.precision": precision,
+    }
+    command = [program, "bench", "--config", "resnet18.yaml", f"--classes={work.classes}"]
+    return measure(command + [f"{key}={value}" for key, value in settings.items()])
+
+
+def time_peer(mode: str, work: Case, precision: str) -> Figures:
+    options = [f"--{key}={value}" for key, value in vars(work).items()]
+    peer = str(HERE / "torch_peer.py")
+    return measure([sys.executable, peer, mode, f"--precision={precision}", *options])
+
+
+def row(work: Case, ferry: Figures, peer: Figures) -> str:
+    cells = [
+        f"{work.model}, {work.batch} x {work.size} px",
+        f"{ferry['step_ms']:.2f}",
+        f"{peer['step_ms']:.2f} ({peer['mode']})",
+        f"{peer['step_ms'] / ferry['step_ms']:.2f}x",
+        f"{ferry['ready_seconds']:.1f} / {peer['ready_seconds']:.1f}",
+        " / ".join(f"{side.get('peak_gpu_mib', 0):.0f}" for side in (ferry, peer)),
+    ]
+    return f"| {' | '.join(cells)} |"
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(
+        description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
+    )
+    parser.add_argument("cases", nargs="*", type=case, default=[case(text) for text in CASES])
+    parser.add_argument("--ferry", default=str(HERE.parent / "build/bin/ferry"))
+    parser.add_argument("--modes", default="expert", help="of torch_peer.py, with commas between")
+    parser.add_argument("--precision", choices=["fp16", "bf16"], default="fp16")
+    args = parser.parse_args()
+    print("| Model, batch | Ferry, ms | PyTorch, ms | Ratio | Seconds until ready | Peak MiB |")
+    print("|---|---|---|---|---|---|")
+    for work in args.cases:
+        ferry = time_ferry(args.ferry, work, args.precision)
+        peers = [time_peer(mode, work, args.precision) for mode in args.modes.split(",")]
+        print(row(work, ferry, min(peers, key=lambda peer: peer["step_ms"])), flush=True)
+    print(f"\n{ferry['device']}, {args.precision}; pairs are Ferry / PyTorch")
+
+
+if __name__ == "__main__":
+    main()

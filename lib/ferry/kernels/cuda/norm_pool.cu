@@ -1,0 +1,159 @@
+// BatchNorm and ReLU keep or reverse the order of a channel's values, so the pool can choose among
+// the raw inputs, and only its winners need normalising.
+#include <ferry/kernels/cuda/packs.cuh>
+
+namespace ferry::kernels {
+namespace {
+
+// One thread works on a pack of one output pixel.
+struct Window {
+  int packs, pooled_height, pooled_width;
+  int index, pack, column, row, image;
+
+  __device__ explicit Window(const Extent& input)
+      : packs(input.channels / pack_size),
+        pooled_height(divide_up(input.height, 2)),
+        pooled_width(divide_up(input.width, 2)),
+        index(blockIdx.x * blockDim.x + threadIdx.x),
+        pack(index % packs),
+        column(index / packs % pooled_width),
+        row(index / packs / pooled_width % pooled_height),
+        image(index / packs / pooled_width / pooled_height) {}
+
+  // Of the nearest pixel inside the image.
+  __device__ int input_index(const Extent& input, int y, int x) const {
+    y = min(max(y, 0), input.height - 1);
+    x = min(max(x, 0), input.width - 1);
+    return ((image * input.height + y) * input.width + x) * packs + pack;
+  }
+};
+
+int window_blocks(const Extent& input) {
+  const int windows = input.images * divide_up(input.height, 2) * divide_up(input.width, 2);
+  return divide_up(windows * (input.channels / pack_size), sweep_threads);
+}
+
+constexpr unsigned both_halves = 0x00010001;
+
+template <class Type>
+__global__ void __launch_bounds__(sweep_threads)
+    normalize_pool_kernel(NormForward job, void* winners, uint8_t* taps) {
+  using Pair = typename Type::Pair;
+  const Extent& extent = job.extent;
+  const Window window(extent);
+  if (window.image >= extent.images) return;
+  const int top = 2 * window.row - 1, left = 2 * window.column - 1;
+  Pack loaded[9];
+#pragma unroll
+  for (int tap = 0; tap < 9; ++tap) {
+    loaded[tap] = load(job.input, window.input_index(extent, top + tap / 3, left + tap % 3));
+  }
+  const Affine affine = affine_of(job, window.pack);
+
+  // Two channels to a word. Where the scale is negative, signs are flipped to find the least.
+  unsigned flip[4], best[4], best_tap[4];
+#pragma unroll
+  for (int i = 0; i < 4; ++i) {
+    flip[i] =
+        (affine.scale[2 * i] < 0 ? 0x8000u : 0) | (affine.scale[2 * i + 1] < 0 ? 0x80000000u : 0);
+    best[i] = Type::minus_infinities;
+    best_tap[i] = 4 * both_halves;
+  }
+#pragma unroll
+  for (int tap = 0; tap < 9; ++tap) {
+    const int y = top + tap / 3, x = left + tap % 3;
+    if (y < 0 || y >= extent.height || x < 0 || x >= extent.width) continue;
+    const unsigned words[4] = {loaded[tap].x, loaded[tap].y, loaded[tap].z, loaded[tap].w};
+#pragma unroll
+    for (int i = 0; i < 4; ++i) {
+      const unsigned word = words[i] ^ flip[i];
+      const Pair value = same_bits<Pair>(word);
+      const unsigned wins =
+          __hgt2_mask(value, same_bits<Pair>(best[i])) | __hneu2_mask(value, value);
+      best[i] = (word & wins) | (best[i] & ~wins);
+      best_tap[i] = (tap * both_halves & wins) | (best_tap[i] & ~wins);
+    }
+  }
+
+  const Pack winner = {best[0] ^ flip[0], best[1] ^ flip[1], best[2] ^ flip[2], best[3] ^ flip[3]};
+  Floats values = unpack<Type>(winner);
+#pragma unroll
+  for (int i = 0; i < pack_size; ++i) values[i] = relu(affine(i, values[i]));
+  store(job.output, window.index, repack<Type>(values));
+  if (!winners) return;
+  __stcs(static_cast<Pack*>(winners) + window.index, winner);
+  __stcs(reinterpret_cast<uint2*>(taps) + window.index,
+         uint2{__byte_perm(best_tap[0], best_tap[1], 0x6420),
+               __byte_perm(best_tap[2], best_tap[3], 0x6420)});
+}
+
+// A thread writes the 2 x 2 input pixels at the lower right of its window. They lie in that window
+// and in the three to its right and below.
+template <class Type>
+__global__ void __launch_bounds__(sweep_threads)
+    pooled_gradient_kernel(Extent extent, const void* input, NormBackward pooled,
+                           const uint8_t* taps, void* result) {
+  const Window window(extent);
+  if (window.image >= extent.images) return;
+  Pack inputs[4], gradients[4];
+  uint2 chosen[4];
+#pragma unroll
+  for (int corner = 0; corner < 4; ++corner) {
+    const int down = corner / 2, right = corner % 2;
+    inputs[corner] = load_last(
+        input, window.input_index(extent, 2 * window.row + down, 2 * window.column + right));
+    const bool exists =
+        window.row + down < window.pooled_height && window.column + right < window.pooled_width;
+    const int index =
+        window.index + (exists ? (down * window.pooled_width + right) * window.packs : 0);
+    gradients[corner] = load(pooled.inner_gradient, index);
+    chosen[corner] = __ldg(reinterpret_cast<const uint2*>(taps) + index);
+    if (!exists) chosen[corner] = {~0u, ~0u};
+  }
+  const InputGradient finish(pooled, window.pack);
+
+#pragma unroll
+  for (int pixel = 0; pixel < 4; ++pixel) {
+    const int y = 2 * window.row + pixel / 2, x = 2 * window.column + pixel % 2;
+    if (y >= extent.height || x >= extent.width) continue;
+    Floats sum = {};
+#pragma unroll
+    for (int corner = 0; corner < 4; ++corner) {
+      const int tap_row = pixel / 2 + 1 - 2 * (corner / 2);
+      const int tap_column = pixel % 2 + 1 - 2 * (corner % 2);
+      if (tap_row < 0 || tap_column < 0) continue;
+      const Floats gradient = unpack<Type>(gradients[corner]);
+#pragma unroll
+      for (int i = 0; i < pack_size; ++i) {
+        const unsigned bytes = i < 4 ? chosen[corner].x : chosen[corner].y;
+        const int tap = bytes >> 8 * (i % 4) & 0xFF;
+        if (tap == 3 * tap_row + tap_column) sum[i] += gradient[i];
+      }
+    }
+    const Floats values = unpack<Type>(inputs[pixel]);
+#pragma unroll
+    for (int i = 0; i < pack_size; ++i) sum[i] = finish(i, sum[i], values[i]);
+    store(result, window.input_index(extent, y, x), repack<Type>(sum));
+  }
+}
+
+}  // namespace
+
+void normalize_pool(const NormForward& job, void* winners, uint8_t* taps, cudaStream_t stream) {
+  with_type(job.extent.dtype, [&](auto type) {
+    normalize_pool_kernel<decltype(type)>
+        <<<window_blocks(job.extent), sweep_threads, 0, stream>>>(job, winners, taps);
+  });
+  check_launch("normalize_pool");
+}
+
+void pooled_input_gradient(const Extent& extent, const void* input, const NormBackward& pooled,
+                           const uint8_t* taps, void* result, cudaStream_t stream) {
+  with_type(extent.dtype, [&](auto type) {
+    pooled_gradient_kernel<decltype(type)>
+        <<<window_blocks(extent), sweep_threads, 0, stream>>>(extent, input, pooled, taps, result);
+  });
+  check_launch("pooled_input_gradient");
+}
+
+}  // namespace ferry::kernels

@@ -1,0 +1,127 @@
+// After Ronneberger et al., "U-Net", 2015, with BatchNorm, padding and nearest-neighbour
+// upsampling. Every halving rounds up, so an image may have any size.
+#include <ATen/ops/max_pool2d.h>
+
+#include <optional>
+#include <vector>
+
+#include <ferry/models/detail/builtin.h>
+#include <ferry/models/detail/resnet_trunk.h>
+
+namespace ferry {
+namespace {
+
+class DoubleConv {
+ public:
+  DoubleConv(torch::nn::Module& owner, int64_t in, int64_t out)
+      : first_(owner, "conv1", "bn1", {.in = in, .out = out}),
+        second_(owner, "conv2", "bn2", {.in = out, .out = out}) {}
+
+  Features operator()(const at::Tensor& input) const {
+    const Epilogue relu{.activation = Activation::relu};
+    return second_(first_(input, relu).main, relu);
+  }
+
+ private:
+  ConvNorm first_;
+  ConvNorm second_;
+};
+
+class Decoder {
+ public:
+  // `levels` holds the encoder's widths, from the full resolution down.
+  Decoder(torch::nn::Module& owner, const std::vector<int64_t>& levels, int64_t classes) {
+    torch::nn::Module& group = add_group(owner, "decoder");
+    int64_t in = levels.back();
+    int64_t out = 256;
+    for (auto skip = levels.rbegin() + 1; skip != levels.rend(); ++skip, in = out, out /= 2) {
+      steps_.emplace_back(add_group(group, std::to_string(steps_.size())), in + *skip, out);
+    }
+    head_ = add_scoring_layer(owner, "head", in, classes);
+  }
+
+  at::Tensor operator()(const std::vector<Features>& levels) const {
+    auto level = levels.rbegin();
+    at::Tensor features = level->main;
+    for (const DoubleConv& step : steps_)
+      features = step(upsample_concat(features, (++level)->skip)).main;
+    return head_->forward(features);
+  }
+
+ private:
+  std::vector<DoubleConv> steps_;
+  std::shared_ptr<Conv> head_;
+};
+
+class PlainUNet : public torch::nn::Module {
+ public:
+  explicit PlainUNet(const ModelShape& shape) {
+    const std::vector<int64_t> widths{32, 64, 128, 256, 512};
+    torch::nn::Module& group = add_group(*this, "encoder");
+    int64_t in = shape.channels;
+    for (const int64_t width : widths) {
+      encoder_.emplace_back(add_group(group, std::to_string(encoder_.size())), in, width);
+      in = width;
+    }
+    decoder_.emplace(*this, widths, shape.classes);
+  }
+
+  at::Tensor forward(const at::Tensor& images) const {
+    std::vector<Features> levels;
+    levels.reserve(encoder_.size());
+    for (const DoubleConv& level : encoder_) {
+      levels.push_back(level(
+          levels.empty() ? images
+                         : at::max_pool2d(levels.back().main, 2, 2, 0, 1, /*ceil_mode=*/true)));
+    }
+    return (*decoder_)(levels);
+  }
+
+ private:
+  std::vector<DoubleConv> encoder_;
+  std::optional<Decoder> decoder_;
+};
+
+// The encoder keeps the keys of the classifier, whose weights therefore load as they are.
+class ResNetUNet : public torch::nn::Module {
+ public:
+  ResNetUNet(int depth, const ModelShape& shape)
+      : trunk_(*this, depth, Stem::standard, shape.channels),
+        detail_(add_group(*this, "detail"), "conv", "bn",
+                {.in = shape.channels, .out = detail_width}),
+        decoder_(*this,
+                 {detail_width, 64, trunk_.stage_width(0), trunk_.stage_width(1),
+                  trunk_.stage_width(2), trunk_.stage_width(3)},
+                 shape.classes) {}
+
+  at::Tensor forward(const at::Tensor& images) const {
+    std::vector<Features> levels{detail_(images, {.activation = Activation::relu}),
+                                 trunk_.stem(images, /*max_pool=*/false)};
+    at::Tensor features = at::max_pool2d(levels.back().main, 3, 2, 1);
+    for (int stage = 0; stage < ResNetTrunk::stage_count; ++stage) {
+      levels.push_back(trunk_.stage(stage, {features, features}));
+      features = levels.back().main;
+    }
+    return decoder_(levels);
+  }
+
+ private:
+  static constexpr int64_t detail_width = 16;
+
+  ResNetTrunk trunk_;
+  // The trunk has nothing at full resolution.
+  ConvNorm detail_;
+  Decoder decoder_;
+};
+
+}  // namespace
+
+Model make_unet(const ModelOptions& /*options*/, const ModelShape& shape) {
+  return std::make_shared<PlainUNet>(shape);
+}
+
+Model make_resnet_unet(int depth, const ModelOptions& /*options*/, const ModelShape& shape) {
+  return std::make_shared<ResNetUNet>(depth, shape);
+}
+
+}  // namespace ferry

@@ -1,0 +1,78 @@
+#include <ferry/ops/detail/backward.h>
+
+#include <torch/csrc/autograd/function.h>
+
+#include <algorithm>
+#include <mutex>
+
+#include <ferry/base/error.h>
+
+namespace ferry {
+namespace {
+namespace autograd = torch::autograd;
+
+class FusedNode final : public autograd::Node {
+ public:
+  FusedNode(const char* name, const Tensors& saved, Backward backward)
+      : name_(name), backward_(std::move(backward)) {
+    for (const at::Tensor& tensor : saved) saved_.emplace_back(tensor, /*is_output=*/false);
+  }
+
+  std::string name() const override { return name_; }
+
+  void release_variables() override {
+    const std::lock_guard lock(mutex_);
+    for (autograd::SavedVariable& variable : saved_) variable.reset_data();
+  }
+
+ private:
+  Tensors apply(Tensors&& gradients) override {
+    if (c10::GradMode::is_enabled()) {
+      throw Error("the fused layers have no second derivative",
+                  "set FERRY_FUSED=0, or call ferry::set_fusion_enabled(false)");
+    }
+    if (std::ranges::none_of(gradients, &at::Tensor::defined)) return Tensors(num_outputs());
+    const std::lock_guard lock(mutex_);
+    BackwardCall call{.gradients = std::move(gradients)};
+    for (const autograd::SavedVariable& variable : saved_) call.saved.push_back(variable.unpack());
+    for (size_t input = 0; input < num_outputs(); ++input) {
+      call.wanted.push_back(task_should_compute_output(input));
+    }
+    return backward_(call);
+  }
+
+  const char* name_;
+  std::vector<autograd::SavedVariable> saved_;
+  Backward backward_;
+};
+
+}  // namespace
+
+bool needs_gradient(const Tensors& inputs) {
+  return c10::GradMode::is_enabled() && std::ranges::any_of(inputs, [](const at::Tensor& input) {
+           return input.defined() && input.requires_grad();
+         });
+}
+
+void record_backward(const char* name, const Tensors& inputs, const Tensors& outputs,
+                     const Tensors& saved, Backward backward) {
+  const auto node = std::make_shared<FusedNode>(name, saved, std::move(backward));
+  node->set_next_edges(autograd::collect_next_edges(inputs));
+  for (const at::Tensor& output : outputs) {
+    autograd::impl::set_gradient_edge(output, {node, node->add_input_metadata(output)});
+  }
+}
+
+at::Tensor with_late_gradient(const at::Tensor& tensor, std::function<void()> finish) {
+  at::Tensor alias = tensor.tensor_data();
+  record_backward("LateGradient", {tensor}, {alias}, {},
+                  [finish = std::move(finish)](const BackwardCall& call) {
+                    finish();
+                    return call.gradients;
+                  });
+  // Of the nodes that are ready, the engine runs the one with the highest number.
+  alias.grad_fn()->set_sequence_nr(0);
+  return alias;
+}
+
+}  // namespace ferry

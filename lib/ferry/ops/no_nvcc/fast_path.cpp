@@ -1,0 +1,23 @@
+#include <ferry/ops/detail/fast_path.h>
+
+namespace ferry::fast_path {
+
+std::optional<at::Tensor> convolve(const at::Tensor&, const Convolution&) { return {}; }
+
+std::optional<Features> normalize(const at::Tensor&, const Normalization&, const Epilogue&) {
+  return {};
+}
+
+std::optional<at::Tensor> convolve_folded(const at::Tensor&, const Convolution&,
+                                          const Normalization&, const Epilogue&) {
+  return {};
+}
+
+std::optional<at::Tensor> squeeze_excite(const at::Tensor&, const Convolution&,
+                                         const Convolution&) {
+  return {};
+}
+
+std::optional<at::Tensor> upsample_concat(const at::Tensor&, const at::Tensor&) { return {}; }
+
+}  // namespace ferry::fast_path

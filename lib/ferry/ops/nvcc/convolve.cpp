@@ -1,0 +1,214 @@
+#include <ATen/Context.h>
+#include <ATen/ops/convolution_backward.h>
+#include <ATen/ops/empty_like.h>
+#include <c10/core/DeviceGuard.h>
+
+#include <ferry/ops/detail/backward.h>
+#include <ferry/ops/detail/fast_path.h>
+#include <ferry/ops/nvcc/conv_plans.h>
+#include <ferry/ops/nvcc/operands.h>
+#include <ferry/ops/nvcc/side_job.h>
+#include <ferry/tensor/autocast.h>
+#include <ferry/tensor/half_weights.h>
+
+namespace ferry::fast_path {
+namespace {
+
+// A convolution as cuDNN will see it.
+struct Layout {
+  at::ScalarType type;
+  ConvProblem problem;
+  // Set for a first layer, whose few channels would leave the tensor cores idle.
+  std::optional<kernels::Regrouping> images;
+  std::optional<kernels::Regrouping> filters;
+};
+
+// A stride of 2 becomes a stride of 1 over blocks of 2 x 2 pixels, with the padding written out.
+void regroup_first_layer(Layout& layout) {
+  ConvProblem& p = layout.problem;
+  const kernels::Extent weight{p.input.dtype, p.filters, p.kernel_height, p.kernel_width,
+                               p.input.channels};
+  if (p.stride == 2 && p.dilation == 1 && p.input.channels <= 4) {
+    const kernels::Extent output = p.output();
+    p.kernel_height = (p.kernel_height + 1) / 2;
+    p.kernel_width = (p.kernel_width + 1) / 2;
+    layout.images = {p.input, 2, p.padding, output.height + p.kernel_height - 1,
+                     output.width + p.kernel_width - 1};
+    p.stride = 1;
+    p.padding = 0;
+  } else {
+    layout.images = {p.input, 1, 0, p.input.height, p.input.width};
+  }
+  layout.filters = {weight, layout.images->block, 0, p.kernel_height, p.kernel_width};
+  p.input.height = layout.images->height;
+  p.input.width = layout.images->width;
+  p.input.channels = layout.images->channels();
+}
+
+bool is_countable(const kernels::Extent& extent) {
+  const int64_t count = int64_t{extent.images} * extent.height * extent.width * extent.channels;
+  return count > 0 && count < most_elements;
+}
+
+std::optional<Layout> layout_of(const at::Tensor& input, const Convolution& conv) {
+  const at::ScalarType type = Autocast::current(at::kCUDA);
+  const at::Tensor& weight = conv.weight;
+  const bool covered =
+      is_half(type) && at::globalContext().userEnabledCuDNN() && !conv.bias.defined() &&
+      is_batch(input) && (is_half(input.scalar_type()) || input.scalar_type() == at::kFloat) &&
+      is_float_on(weight, input.device()) && is_batch(weight) &&
+      weight.is_contiguous(at::MemoryFormat::ChannelsLast) && conv.stride > 0 &&
+      conv.padding >= 0 && conv.dilation > 0 && weight.size(1) * conv.groups == input.size(1) &&
+      weight.size(0) % conv.groups == 0 && weight.size(0) % 8 == 0;
+  if (!covered) return {};
+
+  const kernels::Extent filters = extent_of(weight);
+  Layout layout{type,
+                {ConvPass::forward, extent_of(input), filters.images, filters.height, filters.width,
+                 static_cast<int>(conv.stride), static_cast<int>(conv.padding),
+                 static_cast<int>(conv.dilation), static_cast<int>(conv.groups)}};
+  layout.problem.input.dtype = dtype_of(type);
+  if (!is_countable(layout.problem.output())) return {};
+  if (input.size(1) % 8 == 0) return layout;
+  if (input.size(1) > 8 || conv.groups != 1 || needs_gradient({input}) || std::getenv("X_NOSTEM"))
+    return {};
+  regroup_first_layer(layout);
+  return is_countable(layout.problem.input) ? std::optional(layout) : std::nullopt;
+}
+
+at::Tensor regrouped(const at::Tensor& tensor, const std::optional<kernels::Regrouping>& plan) {
+  if (!plan) return tensor;
+  at::Tensor result = new_batch(
+      {plan->source.dtype, plan->source.images, plan->height, plan->width, plan->channels()},
+      tensor);
+  kernels::regroup(*plan, pointer(tensor), pointer(result), current_stream());
+  return result;
+}
+
+const ConvPlan* plan_for(const ConvProblem& problem, const ConvBuffers& buffers, bool training) {
+  const at::Context& context = at::globalContext();
+  return find_plan(problem, {context.deterministicCuDNN() || context.deterministicAlgorithms(),
+                             training, buffers, current_stream()});
+}
+
+// Returns false if cuDNN has no plan.
+bool run(const ConvProblem& problem, const ConvBuffers& buffers, const at::Tensor& beside,
+         bool training) {
+  const ConvPlan* plan = plan_for(problem, buffers, training);
+  if (plan == nullptr) return false;
+  run_plan(*plan, buffers, pointer(new_bytes(workspace_bytes(*plan), beside)), current_stream());
+  return true;
+}
+
+// One backward pass of a convolution. The tensors are 16-bit, and regrouped where that applies.
+struct Gradients {
+  const Layout& layout;
+  at::Tensor input;
+  at::Tensor weight;
+  at::Tensor incoming;
+
+  at::Tensor by_aten(bool of_input) const {
+    const ConvProblem& p = layout.problem;
+    const auto all = at::convolution_backward(
+        incoming, input, weight, std::nullopt, {p.stride, p.stride}, {p.padding, p.padding},
+        {p.dilation, p.dilation}, false, {0, 0}, p.groups, {of_input, !of_input, false});
+    return dense(of_input ? std::get<0>(all) : std::get<1>(all));
+  }
+
+  at::Tensor of_input() const {
+    const at::Tensor result = new_batch(layout.problem.input, input);
+    const ConvBuffers buffers{pointer(result), pointer(weight), pointer(incoming)};
+    return run(layout.problem.as(ConvPass::input_gradient), buffers, input, true) ? result
+                                                                                  : by_aten(true);
+  }
+
+  // Starts `job`, which fills `result`.
+  void of_weight(SideJob& job, const at::Tensor& result) const {
+    at::Tensor narrow = new_batch(extent_of(weight), weight);
+    const ConvBuffers buffers{pointer(input), pointer(narrow), pointer(incoming)};
+    const ConvPlan* plan = plan_for(layout.problem.as(ConvPass::weight_gradient), buffers, true);
+    if (plan == nullptr) narrow = by_aten(false);
+    const at::Tensor workspace = new_bytes(plan == nullptr ? 0 : workspace_bytes(*plan), input);
+    auto work = [=, filters = layout.filters,
+                 in_use = Tensors{input, incoming}](cudaStream_t stream) {
+      if (plan != nullptr) run_plan(*plan, buffers, pointer(workspace), stream);
+      if (filters)
+        return kernels::ungroup(*filters, pointer(narrow), pointer<float>(result), stream);
+      kernels::widen(dtype_of(narrow.scalar_type()), pointer(narrow), narrow.numel(),
+                     pointer<float>(result), stream);
+    };
+    if (std::getenv("X_NOSIDE")) return work(current_stream());
+    job.start(current_stream(), work);
+  }
+};
+
+void record(const Layout& layout, const at::Tensor& input, const at::Tensor& master,
+            const at::Tensor& weight, const at::Tensor& output) {
+  const auto job = std::make_shared<SideJob>();
+  const at::Tensor late =
+      needs_gradient({master}) ? with_late_gradient(master, [job] { job->join(); }) : master;
+  record_backward("FusedConvolution", {input, late}, {output}, {input, weight, master},
+                  [layout, job](const BackwardCall& call) {
+                    const Gradients gradients{layout, call.saved[0], call.saved[1],
+                                              dense(call.gradients[0])};
+                    Tensors results(2);
+                    const bool xafter = std::getenv("X_AFTER");
+                    if (xafter && call.wanted[0]) results[0] = gradients.of_input();
+                    if (call.wanted[1]) {
+                      results[1] = at::empty_like(call.saved[2]);
+                      gradients.of_weight(*job, results[1]);
+                    }
+                    if (!xafter && call.wanted[0]) results[0] = gradients.of_input();
+                    return results;
+                  });
+}
+
+}  // namespace
+
+std::optional<at::Tensor> convolve(const at::Tensor& given, const Convolution& conv) {
+  const std::optional<Layout> layout = layout_of(given, conv);
+  if (!layout) return {};
+  const c10::DeviceGuard device(given.device());
+  const at::Tensor input = regrouped(dense(given.to(layout->type)), layout->images);
+  const at::Tensor weight =
+      regrouped(dense(half_weight(conv.weight, layout->type)), layout->filters);
+  const at::Tensor output = new_batch(layout->problem.output(), input);
+  const bool training = needs_gradient({input, conv.weight});
+  if (!run(layout->problem, {pointer(input), pointer(weight), pointer(output)}, input, training))
+    return {};
+  if (training) record(*layout, input, conv.weight, weight, output);
+  return output;
+}
+
+std::optional<at::Tensor> convolve_folded(const at::Tensor& given, const Convolution& conv,
+                                          const Normalization& norm, const Epilogue& then) {
+  if (norm.training || then.max_pool || then.activation == Activation::silu || conv.groups != 1 ||
+      std::getenv("X_NOFOLD") ||
+      needs_gradient({given, conv.weight, norm.weight, norm.bias, then.residual})) {
+    return {};
+  }
+  const std::optional<Layout> layout = layout_of(given, conv);
+  if (!layout || !covers(norm, conv.weight.size(0), given.device())) return {};
+  ConvProblem problem = layout->problem.as(ConvPass::folded);
+  problem.residual = then.residual.defined();
+  problem.relu = then.activation == Activation::relu;
+
+  const c10::DeviceGuard device(given.device());
+  const at::Tensor input = regrouped(dense(given.to(layout->type)), layout->images);
+  const at::Tensor output = new_batch(problem.output(), input);
+  if (problem.residual && !is_like(then.residual, output)) return {};
+  const at::Tensor residual = dense(then.residual);
+
+  // Folded anew on every call, so that a captured graph follows the weights as they train.
+  const at::Tensor folded = new_batch(extent_of(conv.weight), input);
+  const at::Tensor bias = at::empty({problem.filters}, input.options());
+  kernels::fold_weights(problem.input.dtype, pointer<float>(conv.weight), problem.filters,
+                        static_cast<int>(folded.numel() / problem.filters), state_of(norm),
+                        pointer(folded), pointer(bias), current_stream());
+  const at::Tensor weight = regrouped(folded, layout->filters);
+  const ConvBuffers buffers{pointer(input), pointer(weight), pointer(output), pointer(bias),
+                            pointer(residual)};
+  return run(problem, buffers, input, false) ? std::optional(output) : std::nullopt;
+}
+
+}  // namespace ferry::fast_path

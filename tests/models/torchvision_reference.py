@@ -1,0 +1,73 @@
+"""The PyTorch half of models_test.cpp: torchvision_reference.py FOLDER MODEL...
+
+Loads Ferry's MODEL.safetensors strictly and compares its initialisation with torchvision's. Then
+writes MODEL.reference.safetensors: torchvision's own weights, and what they compute in float64.
+"""
+
+import sys
+from pathlib import Path
+
+import torch
+from safetensors.torch import load_file, save_file
+
+sys.path.append(str(Path(__file__).parents[2] / "benchmarks"))
+from torch_peer import make_model
+
+CLASSES = 37
+SEED = 3
+
+
+def scores_of(model: torch.nn.Module, images: torch.Tensor) -> torch.Tensor:
+    result = model(images)
+    return result["out"] if isinstance(result, dict) else result
+
+
+def check_initialisation(ours: dict[str, torch.Tensor], theirs: dict[str, torch.Tensor]) -> None:
+    for key, expected in theirs.items():
+        actual = ours[key]
+        assert actual.dtype == expected.dtype, key
+        if expected.min() == expected.max():
+            assert actual.equal(expected), key
+            continue
+        noise = 6 / expected.numel() ** 0.5
+        assert abs(actual.std() / expected.std() - 1) < noise, key
+        assert abs(actual.mean() / expected.std()) < noise, key
+        # Tells a uniform distribution from a normal one.
+        assert abs(actual.abs().mean() / expected.abs().mean() - 1) < noise, key
+
+
+def reference(model: torch.nn.Module) -> dict[str, torch.Tensor]:
+    for value in model.state_dict().values():
+        if value.dim() == 1:
+            value.add_(torch.rand_like(value) * 0.2)
+    saved = {f"before.{key}": value.clone() for key, value in model.state_dict().items()}
+    model.double()
+    saved["images"] = torch.randn(3, 3, 45, 38, dtype=torch.float64)
+    torch.manual_seed(SEED)
+    scores = scores_of(model, saved["images"])
+    scores.square().sum().backward()
+    saved["training"] = scores.detach().contiguous()
+    for key, weight in model.named_parameters():
+        saved[f"gradient_norm.{key}"] = weight.grad.norm()
+    with torch.no_grad():
+        saved["inference"] = scores_of(model.eval(), saved["images"])
+    return saved
+
+
+def main() -> None:
+    folder = Path(sys.argv[1])
+    torch.set_num_threads(1)
+    for name in sys.argv[2:]:
+        torch.manual_seed(0)
+        model = make_model(name, CLASSES)
+        theirs = {key: value.clone() for key, value in model.state_dict().items()}
+        ours = load_file(folder / f"{name}.safetensors")
+        model.load_state_dict(ours, strict=True)
+        if name != "unet":  # Which torchvision does not have.
+            check_initialisation(ours, theirs)
+        model.load_state_dict(theirs)
+        save_file(reference(model), folder / f"{name}.reference.safetensors")
+
+
+if __name__ == "__main__":
+    main()

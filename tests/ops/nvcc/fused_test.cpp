@@ -1,0 +1,293 @@
+// Each fused operator on the GPU against its ATen twin in float64 on the CPU.
+#include <ATen/Context.h>
+#include <ATen/TensorOperators.h>
+#include <ATen/ops/randn.h>
+#include <ATen/ops/zeros.h>
+#include <c10/core/GradMode.h>
+#include <fmt/core.h>
+
+#include <cmath>
+#include <cstdlib>
+
+#include <ferry/base/error.h>
+#include <ferry/ops/detail/backward.h>
+#include <ferry/ops/detail/fast_path.h>
+#include <ferry/tensor/autocast.h>
+
+#include "support/test.h"
+
+namespace ferry {
+namespace {
+
+#define NEEDS_GPU() SKIP_UNLESS(at::hasCUDA(), "no GPU")
+
+// Makes the same values in either world: all of them can be held exactly in 16 bits.
+class World {
+ public:
+  World(at::ScalarType type, bool gpu) : type_(type), gpu_(gpu) { at::manual_seed(7); }
+
+  at::Tensor batch(at::IntArrayRef sizes, double mean = 0, bool gradient = true) {
+    return track(draw(sizes, mean, 1, type_), gradient);
+  }
+  at::Tensor weight(at::IntArrayRef sizes, double spread = 1) {
+    return track(draw(sizes, 0, spread, at::kFloat), true);
+  }
+  Normalization norm(int64_t channels, bool training) {
+    Normalization state{weight(channels),
+                        weight(channels),
+                        draw(channels, 0, 1, at::kFloat),
+                        draw(channels, 0, 1, at::kFloat).abs() + 0.5,
+                        at::zeros({}, at::kLong).to(device()),
+                        training};
+    results.insert(results.end(), {state.running_mean, state.running_var, state.batches_tracked});
+    return state;
+  }
+
+  // Records the outputs and, from random gradients for them, the gradient of every leaf.
+  void finish(const Tensors& outputs) {
+    at::Tensor loss = at::zeros({}, device());
+    for (const at::Tensor& output : outputs) {
+      results.push_back(output.detach());
+      loss = loss +
+             (output * draw(output.sizes(), 0.25, 1, type_)).sum(gpu_ ? at::kFloat : at::kDouble);
+    }
+    if (!loss.requires_grad()) return;
+    const Autocast off(at::kCUDA, at::kFloat);
+    loss.backward();
+    for (const at::Tensor& leaf : leaves_) {
+      results.push_back(leaf.grad());
+      REQUIRE(leaf.grad().dtype() == leaf.dtype());
+      REQUIRE((leaf.dim() < 4 || leaf.grad().is_contiguous(at::MemoryFormat::ChannelsLast)));
+    }
+  }
+
+  bool gpu() const { return gpu_; }
+
+  Tensors results;
+
+ private:
+  at::Device device() const { return gpu_ ? at::kCUDA : at::kCPU; }
+
+  at::Tensor draw(at::IntArrayRef sizes, double mean, double spread,
+                  at::ScalarType gpu_type) const {
+    const at::Tensor values =
+        (at::randn(sizes) * spread + mean).to(type_).to(device(), gpu_ ? gpu_type : at::kDouble);
+    return values.dim() == 4 ? values.contiguous(at::MemoryFormat::ChannelsLast) : values;
+  }
+
+  at::Tensor track(const at::Tensor& tensor, bool gradient) {
+    if (gradient) leaves_.push_back(tensor.requires_grad_());
+    return tensor;
+  }
+
+  at::ScalarType type_;
+  bool gpu_;
+  Tensors leaves_;
+};
+
+// Allows `roundings` times the error of rounding the result to 16 bits.
+void compare(const std::string& what, double roundings,
+             const std::function<void(World&)>& compute) {
+  for (const at::ScalarType type : {at::kHalf, at::kBFloat16}) {
+    World reference(type, false);
+    compute(reference);
+    World fused(type, true);
+    const Autocast autocast(at::kCUDA, type);
+    compute(fused);
+    REQUIRE(fused.results.size() == reference.results.size());
+    for (size_t index = 0; index < fused.results.size(); ++index) {
+      const at::Tensor expected = reference.results[index].to(at::kDouble);
+      const at::Tensor actual = fused.results[index].cpu().to(at::kDouble);
+      INFO(fmt::format("{}, {}, result {}", what, c10::toString(type), index));
+      REQUIRE(actual.sizes() == expected.sizes());
+      const double error =
+          (actual - expected).norm().item<double>() / (expected.norm().item<double>() + 1e-6);
+      CHECK(error < roundings * (type == at::kHalf ? 0x1p-12 : 0x1p-9));
+    }
+  }
+}
+
+// Fixed plans: the cases would otherwise spend their time searching.
+struct Deterministic {
+  Deterministic() { at::globalContext().setDeterministicCuDNN(true); }
+  ~Deterministic() { at::globalContext().setDeterministicCuDNN(false); }
+};
+
+using Sizes = std::vector<int64_t>;
+
+struct NormCase {
+  Activation activation;
+  bool residual;
+  bool max_pool;
+  bool two_consumers;
+};
+
+void check_norm(const Sizes& sizes, const NormCase& test, bool training, double mean = 0.5) {
+  const std::string what =
+      fmt::format("{} around {}, activation {}, residual {}, pool {}, two {}, training {}",
+                  c10::str(at::IntArrayRef(sizes)), mean, static_cast<int>(test.activation),
+                  test.residual, test.max_pool, test.two_consumers, training);
+  compare(what, 4, [&](World& world) {
+    const c10::AutoGradMode mode(training);
+    const at::Tensor input = world.batch(sizes, mean);
+    const Normalization norm = world.norm(sizes[1], training);
+    const Epilogue then{test.residual ? world.batch(sizes) : at::Tensor(), test.activation,
+                        test.max_pool};
+    const bool covered = world.gpu() && sizes[1] % 8 == 0;
+    const Features out =
+        covered ? fast_path::normalize(input, norm, then).value() : normalize(input, norm, then);
+    world.finish(test.two_consumers ? Tensors{out.main, out.skip} : Tensors{out.skip});
+  });
+}
+
+struct ConvCase {
+  Sizes input;
+  int64_t filters, kernel, stride, padding, dilation, groups;
+
+  std::string name() const {
+    return fmt::format("{} to {}, kernel {}, stride {}, groups {}",
+                       c10::str(at::IntArrayRef(input)), filters, kernel, stride, groups);
+  }
+  Convolution make(World& world) const {
+    const at::Tensor weight = world.weight({filters, input[1] / groups, kernel, kernel}, 0.1);
+    return {weight, {}, stride, padding, dilation, groups};
+  }
+};
+
+}  // namespace
+
+TEST_CASE("BatchNorm with every epilogue matches float64", "[gpu][kernels]") {
+  NEEDS_GPU();
+  for (const Sizes& sizes : {Sizes{1, 8, 3, 5}, Sizes{3, 24, 17, 9}, Sizes{5, 64, 23, 22},
+                             Sizes{2, 296, 9, 11}, Sizes{3, 1152, 7, 7}}) {
+    for (const bool two : {false, true}) {
+      check_norm(sizes, {Activation::relu, false, true, two}, true);
+      for (const Activation activation : {Activation::none, Activation::relu, Activation::silu}) {
+        for (const bool residual : {false, true}) {
+          check_norm(sizes, {activation, residual, false, two}, true);
+          if (!two) check_norm(sizes, {activation, residual, false, false}, false);
+        }
+      }
+    }
+    check_norm(sizes, {Activation::relu, false, true, false}, false);
+  }
+}
+
+TEST_CASE("BatchNorm matches float64 on large batches, large means and single pixels",
+          "[gpu][kernels]") {
+  NEEDS_GPU();
+  check_norm({9, 64, 97, 95}, {Activation::relu, true, false, true}, true);
+  check_norm({9, 64, 97, 95}, {Activation::relu, false, true, true}, true);
+  check_norm({8, 16, 61, 67}, {Activation::silu, false, false, false}, true, 200);
+  check_norm({7, 40, 1, 1}, {Activation::relu, false, true, false}, true);
+}
+
+TEST_CASE("channels that are no multiple of 8 take the twin", "[gpu]") {
+  NEEDS_GPU();
+  check_norm({3, 13, 9, 7}, {Activation::silu, false, false, false}, true);
+  const ConvCase test{{2, 13, 9, 7}, 5, 3, 1, 1, 1, 1};
+  compare(test.name(), 4, [&](World& world) {
+    const at::Tensor input = world.batch(test.input);
+    world.finish({convolve(input, test.make(world))});
+  });
+}
+
+TEST_CASE("an infinity in a fused layer reaches the gradients", "[gpu][kernels]") {
+  NEEDS_GPU();
+  const Deterministic fixed_plans;
+  const bool pool = GENERATE(false, true);
+  const bool in_forward = GENERATE(false, true);
+  World world(at::kHalf, true);
+  const Convolution conv{.weight = world.weight({16, 8, 3, 3}), .padding = 1};
+  const Normalization norm = world.norm(16, true);
+  const at::Tensor input = world.batch({2, 8, 9, 9}, 0, false);
+  if (in_forward) input[1][3][4][5].fill_(INFINITY);
+  at::Tensor out;
+  {
+    const Autocast autocast(at::kCUDA, at::kHalf);
+    out = convolve_normalize(input, conv, norm, {.activation = Activation::relu, .max_pool = pool})
+              .main;
+  }
+  CHECK(out.isfinite().all().item<bool>() == !in_forward);
+  out.backward(out.detach().clone().fill_(in_forward ? 1 : INFINITY));
+  CHECK_FALSE(conv.weight.grad().isfinite().all().item<bool>());
+  CHECK_FALSE(norm.weight.grad().isfinite().all().item<bool>());
+}
+
+TEST_CASE("convolutions match float64, alone and with a BatchNorm folded in", "[gpu][conv]") {
+  NEEDS_GPU();
+  const Deterministic fixed_plans;
+  const std::vector<ConvCase> cases{
+      {{2, 64, 13, 11}, 64, 3, 1, 1, 1, 1}, {{1, 16, 15, 14}, 40, 3, 2, 1, 1, 1},
+      {{3, 64, 7, 7}, 128, 1, 2, 0, 1, 1},  {{2, 24, 9, 9}, 8, 3, 1, 2, 2, 1},
+      {{2, 48, 11, 9}, 48, 5, 2, 2, 1, 48}, {{2, 3, 33, 30}, 64, 7, 2, 3, 1, 1},
+      {{1, 1, 28, 28}, 32, 5, 2, 2, 1, 1},  {{2, 4, 10, 11}, 8, 2, 2, 0, 1, 1},
+      {{2, 3, 9, 10}, 32, 3, 1, 1, 1, 1},   {{2, 6, 9, 10}, 16, 3, 2, 1, 1, 1}};
+  for (const ConvCase& test : cases) {
+    compare(test.name(), 4, [&](World& world) {
+      const at::Tensor input = world.batch(test.input, 0, test.input[1] % 8 == 0);
+      const Convolution conv = test.make(world);
+      world.finish(
+          {world.gpu() ? fast_path::convolve(input, conv).value() : convolve(input, conv)});
+    });
+    for (const bool residual : {false, true}) {
+      compare(test.name() + " folded", 6, [&](World& world) {
+        const c10::NoGradGuard no_grad;
+        const at::Tensor input = world.batch(test.input);
+        const Convolution conv = test.make(world);
+        const Normalization norm = world.norm(test.filters, false);
+        Epilogue then{.activation = Activation::relu};
+        if (residual) then.residual = world.batch(convolve(input, conv).sizes());
+        world.finish({convolve_normalize(input, conv, norm, then).main});
+      });
+    }
+  }
+}
+
+TEST_CASE("a searched plan is right, and a weight may be shared and accumulated into",
+          "[gpu][search]") {
+  NEEDS_GPU();
+  const test::TempDir cache;
+  setenv("FERRY_CACHE_DIR", cache.path().c_str(), 1);
+  compare("shared weight", 6, [&](World& world) {
+    const at::Tensor input = world.batch({8, 32, 20, 20});
+    const Convolution conv{.weight = world.weight({32, 32, 3, 3}, 0.06), .padding = 1};
+    for (int pass = 0; pass < 2; ++pass)
+      world.finish({convolve(convolve(input, conv), conv), conv.weight * 8});
+  });
+  unsetenv("FERRY_CACHE_DIR");
+}
+
+TEST_CASE("squeeze-and-excitation matches float64", "[gpu][kernels]") {
+  NEEDS_GPU();
+  for (const Sizes& sizes : {Sizes{1, 8, 1, 1}, Sizes{3, 144, 29, 27}, Sizes{5, 672, 7, 7}}) {
+    compare(c10::str(at::IntArrayRef(sizes)), 4, [&](World& world) {
+      const at::Tensor input = world.batch(sizes, 0.5);
+      const Convolution reduce{world.weight({6, sizes[1], 1, 1}, 0.1), world.weight(6)};
+      const Convolution expand{world.weight({sizes[1], 6, 1, 1}, 0.5), world.weight(sizes[1])};
+      world.finish({world.gpu() ? fast_path::squeeze_excite(input, reduce, expand).value()
+                                : squeeze_excite(input, reduce, expand)});
+    });
+  }
+}
+
+TEST_CASE("upsampling and concatenation match float64", "[gpu][kernels]") {
+  NEEDS_GPU();
+  for (const Sizes& sizes : {Sizes{1, 8, 1, 1}, Sizes{3, 32, 22, 15}, Sizes{2, 24, 7, 8}}) {
+    compare(c10::str(at::IntArrayRef(sizes)), 4, [&](World& world) {
+      const at::Tensor coarse = world.batch({sizes[0], 40, (sizes[2] + 1) / 2, (sizes[3] + 1) / 2});
+      const at::Tensor skip = world.batch(sizes);
+      world.finish({world.gpu() ? fast_path::upsample_concat(coarse, skip).value()
+                                : upsample_concat(coarse, skip)});
+    });
+  }
+}
+
+TEST_CASE("asking a fused layer for a second derivative is an error", "[gpu]") {
+  NEEDS_GPU();
+  World world(at::kHalf, true);
+  const at::Tensor out = normalize(world.batch({2, 8, 3, 3}), world.norm(8, true)).main;
+  CHECK_THROWS_AS(out.sum().backward({}, true, /*create_graph=*/true), Error);
+}
+
+}  // namespace ferry
