@@ -14,6 +14,9 @@ enum class Crop {
   random_resized,
   /// The centre square, moved at random over a black border.
   padded,
+  /// A random square of the image at about its own scale, padded if need be; validation gets
+  /// whole images. For segmentation.
+  scaled,
   /// The same square as in validation.
   center,
   /// The whole image, stretched; in validation too.
@@ -27,6 +30,8 @@ struct AugmentOptions {
   /// Of a random resized crop: its share of the image's area, and its width over its height.
   std::array<double, 2> crop_scale{0.08, 1.0};
   std::array<double, 2> crop_ratio{0.75, 4.0 / 3.0};
+  /// The range by which the image is enlarged before a scaled crop.
+  std::array<double, 2> scale_jitter{0.75, 1.5};
   /// Of a padded crop, in pixels.
   std::optional<int> padding;
 

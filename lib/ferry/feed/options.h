@@ -7,6 +7,7 @@
 #include <vector>
 
 #include <ferry/augment/options.h>
+#include <ferry/feed/mask_options.h>
 
 namespace ferry {
 
@@ -39,6 +40,7 @@ struct LoaderOptions {
   std::optional<std::array<double, 2>> intensity_range;
   /// Otherwise an image far larger than any crop needs is decoded at a half, a quarter and so on.
   bool full_resolution = false;
+  MaskOptions masks;
 
   /// The share of unreadable images beyond which loading stops.
   double max_unreadable = 0.01;
