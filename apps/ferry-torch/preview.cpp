@@ -65,8 +65,10 @@ int preview(Arguments& arguments) {
   write_atomically(picture, encode_png(drawn.picture.view()));
   for (size_t cell = 0; cell < drawn.samples.size(); ++cell) {
     const uint32_t index = drawn.samples[cell];
-    fmt::print("{},{}\t{}\t{}\n", cell / drawn.columns + 1, cell % drawn.columns + 1,
-               source.classes[dataset->label(index)], dataset->name(index));
+    fmt::print(
+        "{},{}\t{}\t{}\n", cell / drawn.columns + 1, cell % drawn.columns + 1,
+        dataset->has_masks() ? dataset->mask_name(index) : source.classes[dataset->label(index)],
+        dataset->name(index));
   }
   log::info("wrote " + picture.string());
   return 0;

@@ -13,6 +13,8 @@ namespace ferry::test {
 struct Taken {
   std::vector<uint32_t> samples;
   std::vector<uint8_t> pixels;
+  std::vector<uint8_t> classes;
+  Size extent;
 
   bool operator==(const Taken&) const = default;
 };
@@ -27,17 +29,15 @@ class Consumer {
 
   Taken take() {
     HostBatch& batch = feed_.take();
-    const int side = *feed_.options().image_size;
-    const size_t each = static_cast<size_t>(side) * side * 3;
-    Taken taken{batch.samples, std::vector<uint8_t>(batch.size * each)};
+    const size_t each = batch.extent.area();
+    Taken taken{batch.samples, std::vector<uint8_t>(batch.size * each * 3), {}, batch.extent};
     if (batch.images != nullptr) {
       std::copy_n(batch.images, taken.pixels.size(), taken.pixels.begin());
+      if (batch.masks != nullptr)
+        taken.classes.assign(batch.masks, batch.masks + batch.size * each);
     } else {
       upload(batch);
-      for (int row = 0; row < batch.size; ++row) {
-        render(batch.plans[row], side, &taken.pixels[row * each]);
-        if (batch.ops != nullptr) apply_ops(batch.ops[row], &taken.pixels[row * each], side, 3);
-      }
+      for (int row = 0; row < batch.size; ++row) run_kernels(batch, row, taken);
     }
     feed_.release(batch);
     return taken;
@@ -70,17 +70,30 @@ class Consumer {
     }
   }
 
-  static void render(const SamplePlan& plan, int side, uint8_t* out) {
+  static void run_kernels(const HostBatch& batch, int row, Taken& taken) {
+    const SamplePlan& plan = batch.plans[row];
     const Mapping& mapping = plan.mapping;
-    for (int y = 0; y < side; ++y) {
-      const Taps rows = taps_at(mapping.y, mapping.flip_y ? side - 1 - y : y);
-      for (int x = 0; x < side; ++x) {
+    const PixelOps ops = batch.ops != nullptr ? batch.ops[row] : PixelOps{};
+    const auto [width, height] = batch.extent;
+    uint8_t* const image = &taken.pixels[row * batch.extent.area() * 3];
+    uint8_t* out = image;
+    for (int y = 0; y < height; ++y) {
+      const Taps rows = taps_at(mapping.y, mapping.flip_y ? height - 1 - y : y);
+      for (int x = 0; x < width; ++x) {
         int32_t pixel[3];
-        resample_pixel<3>(plan.pixels, plan.stride,
-                          taps_at(mapping.x, mapping.flip_x ? side - 1 - x : x), rows, pixel);
+        resample_pixel<3>(plan.pixels, plan.stride, batch.pixel_bytes,
+                          taps_at(mapping.x, mapping.flip_x ? width - 1 - x : x), rows, pixel);
         for (const int32_t value : pixel) *out++ = value;
+        if (!has_mask_channel(batch.pixel_bytes)) continue;
+        int from_x = x;
+        int from_y = y;
+        taken.classes.push_back(
+            unwarp(ops, width, from_x, from_y)
+                ? class_at(plan, batch.pixel_bytes, width, height, from_x, from_y)
+                : kVoid);
       }
     }
+    apply_ops(ops, image, width, 3);
   }
 
   Feed& feed_;

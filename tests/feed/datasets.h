@@ -24,6 +24,9 @@ struct Samples : Dataset {
     record = records[index];
   }
   std::string name(size_t index) const override { return "file" + std::to_string(index); }
+  bool has_masks() const override { return !masks.empty(); }
+  void read_mask(size_t index, Record& record) const override { record = masks[index]; }
+  std::string mask_name(size_t index) const override { return "mask" + std::to_string(index); }
   std::string cache_key() const override { return key; }
   uint64_t version(size_t index) const override { return index == edited ? 2 : 1; }
 
@@ -31,6 +34,7 @@ struct Samples : Dataset {
   void spoil(size_t index) { records[index] = {{'j', 'u', 'n', 'k'}}; }
 
   std::vector<Record> records;
+  std::vector<Record> masks;
   std::vector<int64_t> labels;
   std::string key;
   size_t edited = SIZE_MAX;
@@ -50,6 +54,24 @@ inline std::shared_ptr<Samples> noise(size_t count, int smallest, int largest, i
     std::vector<uint8_t> bytes(static_cast<size_t>(shape.height) * shape.width * channels);
     for (uint8_t& byte : bytes) byte = random.next();
     samples->records.push_back({std::move(bytes), shape});
+  }
+  return samples;
+}
+
+// Squares of five classes and void, in which the image's first channel is 40 times the class
+// plus 20.
+inline std::shared_ptr<Samples> scenes(size_t count, int smallest, int largest, int channels = 3) {
+  auto samples = noise(count, smallest, largest, channels);
+  for (Record& image : samples->records) {
+    const int width = image.raw->width;
+    Record mask{{}, RawShape{image.raw->height, width, 1}};
+    for (int pixel = 0; pixel < image.raw->height * width; ++pixel) {
+      const auto square = static_cast<uint64_t>(pixel / width / 16 * 100 + pixel % width / 16);
+      const auto index = KeyedRandom({samples->masks.size(), square}).below(6);
+      mask.bytes.push_back(index == 5 ? 255 : index);
+      image.bytes[pixel * channels] = 40 * index + 20;
+    }
+    samples->masks.push_back(std::move(mask));
   }
   return samples;
 }

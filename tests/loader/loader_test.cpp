@@ -160,6 +160,32 @@ TEST_CASE("random erasing zeroes a part of each image") {
   CHECK(erased.max().item<double>() < 0.36);
 }
 
+TEST_CASE("with masks, the targets are each pixel's class") {
+  const auto data = test::scenes(3, 40, 60);
+  Loader loader(data, fitted_options(2, 32, Crop::scaled), Split::validation, at::kCPU);
+  int64_t count = 0;
+  for (const Batch& batch : loader.epoch(0)) {
+    const at::Tensor mask = tensor_of(data->masks[count]).squeeze(3).to(at::kLong);
+    CHECK(batch.targets.equal(mask.masked_fill(mask.eq(255), kIgnoredTarget)));
+    CHECK(batch.inputs.equal(
+        normalize_images(tensor_of(data->records[count]), {0.5}, {0.25}, at::kFloat)));
+    ++count;
+  }
+  CHECK(count == 3);
+}
+
+TEST_CASE("masks agree on the GPU", "[gpu]") {
+  SKIP_UNLESS(gpu_available(), "no GPU");
+  const int channels = GENERATE(1, 3);
+  const auto data = test::scenes(12, 40, GENERATE(40, 90), channels);
+  LoaderOptions options =
+      fitted_options(4, 50, GENERATE(Crop::scaled, Crop::random_resized), channels);
+  options.cache = GENERATE(PixelCache::automatic, PixelCache::off);
+  options.augment.translate = 0.2;
+  CHECK(compare_devices(data, options).farthest < 1e-3);
+  CHECK(compare_devices(data, options, Split::validation).farthest < 1e-3);
+}
+
 TEST_CASE("every cache mode gives the CPU's pixels on the GPU", "[gpu]") {
   SKIP_UNLESS(gpu_available(), "no GPU");
   const auto data = noise(48, 30, 150);

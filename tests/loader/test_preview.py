@@ -38,7 +38,7 @@ def test_the_bundled_digits_are_drawn_enlarged(tmp_path: Path) -> None:
     done = preview("--count", 8, "--out", tmp_path / "out.png")
     assert done.returncode == 0, done.stderr
     picture = Image.open(tmp_path / "out.png")
-    assert (picture.mode, picture.size) == ("L", (4 * 116 + 4, 2 * 116 + 4))
+    assert (picture.mode, picture.size) == ("RGB", (4 * 116 + 4, 2 * 116 + 4))
 
 
 def test_nothing_is_written_into_the_dataset(photos: Path) -> None:

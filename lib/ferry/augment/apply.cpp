@@ -2,6 +2,8 @@
 
 #include <array>
 
+#include <ferry/image/resize.h>
+
 namespace ferry {
 namespace {
 
@@ -30,6 +32,31 @@ void apply_ops(const PixelOps& ops, uint8_t* image, int side, int channels) {
     source.assign(image, image + side * side * channels);
     (channels == 1 ? apply_one<1> : apply_one<3>)(ops.ops[i], source.data(), side, image);
   }
+}
+
+void render(ImageView source, const Mapping& mapping, const PixelOps& ops, Size size,
+            uint8_t* image, uint8_t* mask) {
+  if (!has_mask_channel(source.channels)) {
+    resample(source, mapping, size, image);
+    apply_ops(ops, image, size.width, source.channels);
+    return;
+  }
+  const int channels = source.channels - 1;
+  std::vector<uint8_t> both(size.area() * source.channels);
+  resample(source, mapping, size, both.data());
+  const auto at = [&](int x, int y) {
+    return &both[(int64_t{y} * size.width + x) * source.channels];
+  };
+  uint8_t* out = image;
+  for (int y = 0; y < size.height; ++y) {
+    for (int x = 0; x < size.width; ++x) {
+      for (int c = 0; c < channels; ++c) *out++ = at(x, y)[c];
+      int from_x = x;
+      int from_y = y;
+      *mask++ = unwarp(ops, size.width, from_x, from_y) ? at(from_x, from_y)[channels] : kVoid;
+    }
+  }
+  apply_ops(ops, image, size.width, channels);
 }
 
 Normalization make_normalization(const std::vector<double>& mean,

@@ -6,11 +6,17 @@
 
 #include <ferry/augment/pixel_ops.h>
 #include <ferry/augment/plan.h>
+#include <ferry/image/image.h>
 
 namespace ferry {
 
 // In place, on a packed square of one or three channels.
 void apply_ops(const PixelOps& ops, uint8_t* image, int side, int channels);
+
+// Resamples `source` and applies the ops, for which the output must be square. `mask` is written
+// if the source has a mask's channel.
+void render(ImageView source, const Mapping& mapping, const PixelOps& ops, Size size,
+            uint8_t* image, uint8_t* mask);
 
 // `mean` and `deviation` have one value, or one a channel, on a scale of 0 to 1.
 Normalization make_normalization(const std::vector<double>& mean,

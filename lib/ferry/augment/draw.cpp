@@ -47,6 +47,17 @@ Rect draw_resized_crop(const AugmentOptions& options, Size source, KeyedRandom& 
   return {(source.width - width) / 2, (source.height - height) / 2, width, height};
 }
 
+// Narrows the source to the pixels that are needed, and returns how many those are.
+int draw_scaled_axis(KeyedRandom& random, double scale, int side, Axis& axis) {
+  axis.resized = std::max(1, rounded(axis.source * scale));
+  const int slack = axis.resized - side;
+  axis.offset = between(random, std::min(0, slack), std::max(0, slack));
+  const Taps first = taps_at(axis, std::max(0, -axis.offset));
+  const Taps last = taps_at(axis, std::min(side, axis.resized - axis.offset) - 1);
+  axis.skipped = first.first;
+  return last.first + last.count - first.first;
+}
+
 PixelOp make_op(Kind kind, double amount = 0) { return {kind, {static_cast<float>(amount)}}; }
 
 bool has_affine(const AugmentOptions& options) {
@@ -143,9 +154,8 @@ double draw_beta(double alpha, KeyedRandom& random) {
 CropDraw draw_crop(const AugmentOptions& options, Size source, int side, KeyedRandom random) {
   const bool flip_x = random.chance(options.flip.value_or(0));
   const bool flip_y = random.chance(options.vertical_flip);
-  const Rect region = options.crop == Crop::random_resized
-                          ? draw_resized_crop(options, source, random)
-                          : Rect::whole(source);
+  Rect region = options.crop == Crop::random_resized ? draw_resized_crop(options, source, random)
+                                                     : Rect::whole(source);
   Mapping mapping = stretch(region.size(), {side, side});
   mapping.flip_x = flip_x;
   mapping.flip_y = flip_y;
@@ -153,6 +163,12 @@ CropDraw draw_crop(const AugmentOptions& options, Size source, int side, KeyedRa
     const int padding = options.padding.value_or(0);
     mapping.x.offset = between(random, -padding, padding);
     mapping.y.offset = between(random, -padding, padding);
+  } else if (options.crop == Crop::scaled) {
+    const double scale = random.uniform(options.scale_jitter[0], options.scale_jitter[1]);
+    region.width = draw_scaled_axis(random, scale, side, mapping.x);
+    region.height = draw_scaled_axis(random, scale, side, mapping.y);
+    region.x = mapping.x.skipped;
+    region.y = mapping.y.skipped;
   }
   return {region, mapping};
 }

@@ -10,10 +10,12 @@ void declare(Keys& keys, AugmentOptions& options) {
                     {{"auto", Crop::automatic},
                      {"random_resized", Crop::random_resized},
                      {"padded", Crop::padded},
+                     {"scaled", Crop::scaled},
                      {"center", Crop::center},
                      {"none", Crop::none}});
   keys.add("crop_scale", options.crop_scale, {.low = 0, .high = 1, .low_included = false});
   keys.add("crop_ratio", options.crop_ratio, Range::between(0.01, 100));
+  keys.add("scale_jitter", options.scale_jitter, Range::between(0.01, 100));
   keys.add("padding", options.padding, Range::between(0, 4096));
   keys.add("flip", options.flip, probability);
   keys.add("vertical_flip", options.vertical_flip, probability);

@@ -115,6 +115,26 @@ FERRY_HOST_DEVICE void shift_hue(const uint8_t* rgb, float turn, uint8_t* out) {
   }
 }
 
+// Moves a pixel to where a warp takes it from. Returns whether that is within the square.
+FERRY_HOST_DEVICE bool unwarp(const PixelOp& warp, int side, int& x, int& y) {
+  const float* matrix = warp.values;
+  const float from_x = floorf(matrix[0] * (x + 0.5F) + matrix[1] * (y + 0.5F) + matrix[2]);
+  const float from_y = floorf(matrix[3] * (x + 0.5F) + matrix[4] * (y + 0.5F) + matrix[5]);
+  if (!(from_x >= 0 && from_x < side && from_y >= 0 && from_y < side)) return false;
+  x = static_cast<int>(from_x);
+  y = static_cast<int>(from_y);
+  return true;
+}
+
+// Likewise through every warp among `ops`, which are all that a mask undergoes.
+FERRY_HOST_DEVICE bool unwarp(const PixelOps& ops, int side, int& x, int& y) {
+  for (int number = ops.count; number-- > 0;) {
+    const PixelOp& op = ops.ops[number];
+    if (op.kind == PixelOp::Kind::warp && !unwarp(op, side, x, y)) return false;
+  }
+  return true;
+}
+
 // `tables` holds one for each channel, where the op needs a histogram.
 template <int Channels>
 FERRY_HOST_DEVICE void apply_op(const PixelOp& op, const uint8_t* tables, const uint8_t* image,
@@ -124,12 +144,8 @@ FERRY_HOST_DEVICE void apply_op(const PixelOp& op, const uint8_t* tables, const 
   for (int c = 0; c < Channels; ++c) out[c] = pixel[c];
   switch (op.kind) {
     case PixelOp::Kind::warp: {
-      const float* matrix = op.values;
-      const float from_x = floorf(matrix[0] * (x + 0.5F) + matrix[1] * (y + 0.5F) + matrix[2]);
-      const float from_y = floorf(matrix[3] * (x + 0.5F) + matrix[4] * (y + 0.5F) + matrix[5]);
-      const bool inside = from_x >= 0 && from_x < side && from_y >= 0 && from_y < side;
-      const int from = inside ? static_cast<int>(from_y) * side + static_cast<int>(from_x) : 0;
-      for (int c = 0; c < Channels; ++c) out[c] = inside ? image[from * Channels + c] : 0;
+      const bool inside = unwarp(op, side, x, y);
+      for (int c = 0; c < Channels; ++c) out[c] = inside ? image[(y * side + x) * Channels + c] : 0;
       break;
     }
     case PixelOp::Kind::brightness:

@@ -30,6 +30,15 @@ struct SamplePlan {
   Box erased;
 };
 
+// The class at a pixel of an output of that size, or kVoid.
+FERRY_HOST_DEVICE int class_at(const SamplePlan& plan, int pixel_bytes, int width, int height,
+                               int x, int y) {
+  const int column = nearest_at(plan.mapping.x, plan.mapping.flip_x ? width - 1 - x : x);
+  const int row = nearest_at(plan.mapping.y, plan.mapping.flip_y ? height - 1 - y : y);
+  if (column < 0 || row < 0) return kVoid;
+  return plan.pixels[int64_t{row} * plan.stride + (column + 1) * pixel_bytes - 1];
+}
+
 // Each sample takes from the one before it, and the first from the last.
 struct Mix {
   // How much it takes: of every pixel (MixUp), or if there is a patch (CutMix), of the area.
@@ -43,7 +52,7 @@ struct Normalization {
   float bias[3];
 };
 
-// A batch of squares that lack only normalising, erasing and mixing.
+// A batch of images that lack only normalising, erasing and mixing.
 struct Unfinished {
   const uint8_t* images;
   // Null where nothing is erased.

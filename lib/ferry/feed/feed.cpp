@@ -7,6 +7,7 @@
 
 #include <ferry/base/error.h>
 #include <ferry/feed/detail/schedule.h>
+#include <ferry/feed/detail/survey.h>
 #include <ferry/platform/resources.h>
 
 namespace ferry {
@@ -16,6 +17,7 @@ constexpr int kMaxWorkers = 32;
 // So that the others have work while one worker is held up by a huge file.
 constexpr int kSamplesAheadPerWorker = 64;
 constexpr size_t kMaxBytesOfHeads = 192 << 20;
+constexpr size_t kSizesToCompare = 32;
 
 void check(const LoaderOptions& options) {
   if (options.batch_size < 1 || *options.image_size < 1) {
@@ -33,8 +35,21 @@ void check(const LoaderOptions& options) {
   }
 }
 
-LoaderOptions with_resources(LoaderOptions options, size_t samples, Split split,
+// Images of several sizes go alone, so that none is padded; otherwise a batch of whole images has
+// at most twice the pixels of a training batch, for which the model is known to have room.
+int whole_images_per_batch(const Dataset& dataset, const LoaderOptions& options) {
+  if (options.batch_size == 1) return 1;
+  const std::vector<Size> sizes = detail::Survey(dataset, kSizesToCompare).sizes;
+  if (sizes.front() != sizes.back()) return 1;
+  const int64_t side = *options.image_size;
+  return static_cast<int>(std::clamp<int64_t>(
+      2 * side * side * options.batch_size / sizes[0].area(), 1, options.batch_size));
+}
+
+LoaderOptions with_resources(LoaderOptions options, const Dataset& dataset, Split split,
                              Delivery delivery) {
+  const detail::Contents contents(dataset, options, split, delivery);
+  if (contents.whole_images) options.batch_size = whole_images_per_batch(dataset, options);
   // Without a GPU, the cores are needed for the model. Some workers are always waiting for reads.
   const int cores = usable_cores() / (delivery == Delivery::planned ? 1 : 2);
   // PyTorch's users write 0 for "no parallelism".
@@ -43,8 +58,9 @@ LoaderOptions with_resources(LoaderOptions options, size_t samples, Split split,
     const int64_t wanted =
         std::clamp(kSamplesAheadPerWorker * *options.workers / options.batch_size, 4, 32);
     const auto affordable =
-        static_cast<int64_t>(kMaxBytesOfHeads / detail::Ring::head_bytes(options, delivery));
-    const int64_t epoch = detail::Schedule::count_batches(samples, options.batch_size, split);
+        static_cast<int64_t>(kMaxBytesOfHeads / detail::Ring::head_bytes(options, contents));
+    const int64_t epoch =
+        detail::Schedule::count_batches(dataset.size(), options.batch_size, split);
     options.prefetch = std::max<int64_t>(2, std::min({wanted, affordable - 2, epoch}));
   }
   return options;
@@ -58,7 +74,7 @@ Feed::Feed(std::shared_ptr<const Dataset> dataset, LoaderOptions options, Split 
   if (dataset->size() >= detail::kNoSample) throw InputError("the dataset has too many samples");
   fit_to_data(options_, *dataset);
   check(options_);
-  options_ = with_resources(options_, dataset->size(), split, delivery);
+  options_ = with_resources(options_, *dataset, split, delivery);
   schedule_ = std::make_shared<detail::Schedule>(std::move(dataset), options_, split, delivery);
   try {
     for (int worker = 0; worker < *options_.workers; ++worker) {

@@ -1,86 +1,40 @@
-#include <fmt/core.h>
-
 #include <algorithm>
 #include <bit>
 #include <cmath>
-#include <future>
 #include <mutex>
 #include <numeric>
 
-#include <ferry/base/stop.h>
 #include <ferry/feed/detail/record.h>
+#include <ferry/feed/detail/survey.h>
 #include <ferry/feed/options.h>
 
 namespace ferry {
 namespace {
+
+using detail::Survey;
 
 // Enough to tell photos from thumbnails; more before concluding that no image has colour, and for
 // the range of 16-bit values and the mean.
 constexpr size_t kFewSamples = 32;
 constexpr size_t kMoreSamples = 128;
 constexpr size_t kManySamples = 512;
-// Several at once, since a read on a Windows drive is mostly waiting.
-constexpr size_t kReaders = 8;
 
 constexpr int kLargestThumbnail = 128;
 constexpr int kPhotoSize = 224;
+constexpr int kLargestScaledCrop = 512;
 constexpr int kDeepLevels = 65'536;
 
-// Calls `visit` from several threads, on samples spread evenly over the dataset. Those that are
-// unreadable are left for the loader to name, unless all are.
-void visit_samples(const Dataset& dataset, size_t count,
-                   const std::function<void(const Record&)>& visit) {
-  count = std::min(count, dataset.size());
-  std::vector<std::string> problems(count);
-  const auto read_share = [&](size_t first) {
-    Record record;
-    for (size_t i = first; i < count; i += kReaders) {
-      throw_if_stopped();
-      const size_t index = i * dataset.size() / count;
-      try {
-        dataset.read(index, record);
-        visit(record);
-      } catch (const InputError& error) {
-        problems[i] = fmt::format("{}: {}", dataset.name(index), error.what());
-      }
-    }
-  };
-  std::vector<std::future<void>> readers(kReaders);
-  for (size_t i = 0; i < kReaders; ++i) readers[i] = std::async(std::launch::async, read_share, i);
-  for (auto& reader : readers) reader.get();
-  if (std::ranges::none_of(problems, &std::string::empty)) {
-    throw InputError(
-        fmt::format("none of the {} images tried can be read, such as {}", count, problems[0]),
-        "Ferry reads JPEG, PNG, BMP, TIFF, WebP and PNM; convert other formats first");
-  }
+int long_side(const Survey& survey) {
+  return std::max(survey.typical().width, survey.typical().height);
 }
 
-struct Survey {
-  Survey(const Dataset& dataset, size_t count) {
-    std::mutex mutex;
-    std::vector<Size> sizes;
-    visit_samples(dataset, count, [&](const Record& record) {
-      const auto& raw = record.raw;
-      const ImageFacts facts = raw ? ImageFacts{{raw->width, raw->height}, raw->channels >= 3}
-                                   : examine_image(record.bytes);
-      const std::lock_guard lock(mutex);
-      sizes.push_back(facts.size);
-      colour |= facts.colour;
-      if (!facts.deep_values.empty()) deep_histogram.resize(kDeepLevels);
-      for (const uint16_t value : facts.deep_values) ++deep_histogram[value];
-    });
-    std::ranges::sort(sizes, {}, [](Size size) { return std::pair(size.area(), size.width); });
-    typical = sizes[sizes.size() / 2];
-  }
+bool has_thumbnails(const Survey& survey) { return long_side(survey) <= kLargestThumbnail; }
 
-  int long_side() const { return std::max(typical.width, typical.height); }
-  bool thumbnails() const { return long_side() <= kLargestThumbnail; }
-
-  Size typical;
-  bool colour = false;
-  // Empty unless there are 16-bit images.
-  std::vector<uint64_t> deep_histogram;
-};
+// A multiple of the stride of most segmentation models.
+int scaled_crop_side(Size typical) {
+  const int shorter = std::min(typical.width, typical.height);
+  return shorter < 32 ? shorter : std::min(kLargestScaledCrop, shorter / 32 * 32);
+}
 
 // The sensor's bit depth, such as 0 to 4095; or where the values fill only a narrow band of it, as
 // a thermal camera's do, that band with a margin. A few hot or dead pixels count for nothing.
@@ -110,7 +64,9 @@ void measure_statistics(LoaderOptions& options, const Dataset& dataset, size_t c
   const int channels = *options.channels;
   std::vector<Sums> sums(channels);
   std::mutex mutex;
-  visit_samples(dataset, count, [&](const Record& record) {
+  detail::visit_samples(dataset, count, [&](size_t index) {
+    Record record;
+    dataset.read(index, record);
     ImageDecoder decoder({channels, *options.intensity_range});
     const ImageView image = detail::decode_record(
         decoder, record, [](Size size) { return Portion{1, Rect::whole(size)}; });
@@ -147,13 +103,17 @@ bool is_fitted(const LoaderOptions& options) {
 void fit_geometry(LoaderOptions& options, const Survey& survey) {
   AugmentOptions& augment = options.augment;
   // Small grey images are mostly digits and letters, which a mirror would change.
-  const bool glyphs = survey.thumbnails() && !survey.colour;
-  if (!options.image_size) {
-    options.image_size = survey.thumbnails() ? survey.long_side() : kPhotoSize;
-  }
+  const bool glyphs = has_thumbnails(survey) && !survey.colour;
   if (augment.crop == Crop::automatic) {
-    const bool square = survey.typical.width == survey.typical.height;
-    augment.crop = !survey.thumbnails() ? Crop::random_resized : square ? Crop::padded : Crop::none;
+    const bool square = survey.typical().width == survey.typical().height;
+    augment.crop = !has_thumbnails(survey) ? Crop::random_resized
+                   : square                ? Crop::padded
+                                           : Crop::none;
+  }
+  if (!options.image_size) {
+    options.image_size = augment.crop == Crop::scaled ? scaled_crop_side(survey.typical())
+                         : has_thumbnails(survey)     ? long_side(survey)
+                                                      : kPhotoSize;
   }
   if (!augment.padding) {
     augment.padding = augment.crop == Crop::padded ? *options.image_size / (glyphs ? 14 : 8) : 0;
@@ -172,6 +132,14 @@ void fit_to_data(LoaderOptions& options, const Dataset& train, const Dataset* va
   if (train.size() == 0) throw InputError("the dataset has no samples");
   options.total_samples =
       std::max(options.total_samples, train.size() + (val != nullptr ? val->size() : 0));
+  if (train.has_masks()) {
+    if (options.augment.mixes() || options.balance_classes) {
+      throw InputError("MixUp, CutMix and balanced classes need one label an image, not a mask",
+                       "leave out augment.mixup, augment.cutmix and data.balance_classes");
+    }
+    detail::fit_masks(options.masks, train, val);
+    if (options.augment.crop == Crop::automatic) options.augment.crop = Crop::scaled;
+  }
   if (is_fitted(options)) return;
 
   Survey survey(train, kFewSamples);
@@ -184,12 +152,12 @@ void fit_to_data(LoaderOptions& options, const Dataset& train, const Dataset* va
   if (!options.intensity_range) {
     options.intensity_range = fit_intensity_range(survey.deep_histogram);
   }
-  if (options.channels == 3 && !survey.thumbnails()) {
+  if (options.channels == 3 && !has_thumbnails(survey)) {
     // ImageNet's, which pretrained weights expect.
     if (!options.mean) options.mean = std::vector{0.485, 0.456, 0.406};
     if (!options.std) options.std = std::vector{0.229, 0.224, 0.225};
   } else if (!options.mean || !options.std) {
-    measure_statistics(options, train, survey.thumbnails() ? kManySamples : kFewSamples);
+    measure_statistics(options, train, has_thumbnails(survey) ? kManySamples : kFewSamples);
   }
 }
 

@@ -43,6 +43,7 @@ struct Placement {
   int page = -1;
   size_t image_offset = 0;
   size_t crop_offset = 0;
+  // Of what was placed.
   Size size;
 };
 
@@ -52,6 +53,10 @@ struct HostBatch {
   // Indices into the dataset.
   std::vector<uint32_t> samples;
   Mix mix;
+  // Of each output image.
+  Size extent;
+  // Of the pixels that plans point to: the channels, and one more with masks.
+  int pixel_bytes = 0;
 
   // One stretch of the ring, to be uploaded in one copy, holds all the arrays that follow. Those
   // that the options do not call for are null.
@@ -63,6 +68,9 @@ struct HostBatch {
   SamplePlan* plans = nullptr;
   PixelOps* ops = nullptr;
   uint8_t* images = nullptr;
+  uint8_t* masks = nullptr;
+  // Whole images may have any size, so once rendered they and their masks are here instead.
+  std::vector<uint8_t> whole_images;
 
   std::vector<Page> pages;
   std::vector<Placement> placements;

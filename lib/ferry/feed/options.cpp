@@ -31,6 +31,7 @@ void declare(Keys& keys, LoaderOptions& options) {
   keys.add("center_crop", options.center_crop, Range::between(0.1, 1));
   keys.add("intensity_range", options.intensity_range, Range::between(0, 65'535));
   keys.add("full_resolution", options.full_resolution);
+  declare(keys, options.masks);
   keys.add("max_unreadable", options.max_unreadable, Range::between(0, 1));
 
   keys.add("workers", options.workers, Range::between(0, 1024));
@@ -56,6 +57,7 @@ std::string describe(const LoaderOptions& options) {
   };
   mention(augment.crop == Crop::random_resized, "random resized crop");
   mention(augment.crop == Crop::padded && augment.padding > 0, "padded crop");
+  mention(augment.crop == Crop::scaled, "scale jitter and crop");
   mention(augment.crop == Crop::center, "centre crop");
   mention(augment.flip > 0, "flip");
   mention(augment.vertical_flip > 0, "vertical flip");

@@ -29,10 +29,10 @@ uint64_t ceiling_of(PixelCache tier, PixelCache mode, std::optional<double> gib)
 }  // namespace
 
 PixelStore::PixelStore(const Dataset& dataset, const LoaderOptions& options,
-                       std::string preparation, bool has_gpu)
+                       std::string preparation, int pixel_bytes, bool has_gpu)
     : dataset_(dataset),
       mode_(usable_mode(options.cache, has_gpu)),
-      channels_(*options.channels),
+      channels_(pixel_bytes),
       preparation_(std::move(preparation)),
       gpu_ceiling_(has_gpu ? ceiling_of(PixelCache::gpu, mode_, options.cache_gpu_gib) : 0),
       ram_(ceiling_of(PixelCache::ram, mode_, options.cache_ram_gib)),

@@ -32,7 +32,7 @@ class PixelStore {
 
   // `preparation` names how the images are prepared.
   PixelStore(const Dataset& dataset, const LoaderOptions& options, std::string preparation,
-             bool has_gpu);
+             int pixel_bytes, bool has_gpu);
 
   Entry find(uint32_t index) const;
   std::optional<detail::DiskPixels::Place> find_on_disk(uint32_t index);

@@ -15,16 +15,14 @@ namespace ferry {
 namespace {
 
 using detail::Bytes;
+using detail::is_jpeg;
 using detail::Orientation;
 using detail::Raster;
 
 constexpr int kMaxJpegReduction = 8;
 
-bool is_jpeg(Bytes file) { return file.size() > 2 && file[0] == 0xFF && file[1] == 0xD8; }
-
 Raster read_raster(Bytes file, Image& storage) {
-  const bool is_png = file.size() > 4 && std::memcmp(file.data(), "\x89PNG", 4) == 0;
-  return is_png ? detail::read_png(file, storage) : detail::read_other(file, storage);
+  return detail::is_png(file) ? detail::read_png(file, storage) : detail::read_other(file, storage);
 }
 
 ImageView to_bytes(const Raster& raster, std::array<double, 2> range, Image& target) {

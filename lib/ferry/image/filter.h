@@ -18,6 +18,8 @@ struct Axis {
   int32_t source = 0;
   int32_t resized = 0;
   int32_t offset = 0;
+  // How many source pixels, which no output pixel needs, come before the first that is at hand.
+  int32_t skipped = 0;
 };
 
 // Which pixels of a source make an output, and which way round.
@@ -27,6 +29,12 @@ struct Mapping {
   bool flip_x = false;
   bool flip_y = false;
 };
+
+// A mask travels as one more channel after its image's, so pixels of two or four bytes have one.
+// It holds a class, or this.
+constexpr int kVoid = 255;
+
+constexpr bool has_mask_channel(int pixel_bytes) { return pixel_bytes % 2 == 0; }
 
 constexpr int kWeightBits = 14;
 
@@ -49,7 +57,7 @@ FERRY_HOST_DEVICE Taps taps_at(Axis axis, int output) {
   const int64_t position = int64_t{output} + axis.offset;
   if (position < 0 || position >= axis.resized) return {0, 0, 0, 0, 0};
   if (axis.source == axis.resized) {
-    return {static_cast<int32_t>(position), 1, 1 << (2 * kWeightBits), 0, 0};
+    return {static_cast<int32_t>(position - axis.skipped), 1, 1 << (2 * kWeightBits), 0, 0};
   }
   // In units of which a source pixel has 2 * resized, and an output pixel 2 * source.
   const int64_t step = 2 * int64_t{axis.resized};
@@ -67,8 +75,16 @@ FERRY_HOST_DEVICE Taps taps_at(Axis axis, int output) {
   const auto scaled = [unit](int64_t length) {
     return static_cast<int32_t>((length * unit + (int64_t{1} << (kSpareBits - 1))) >> kSpareBits);
   };
-  return {static_cast<int32_t>(first), static_cast<int32_t>(count), scaled(reach),
+  return {static_cast<int32_t>(first - axis.skipped), static_cast<int32_t>(count), scaled(reach),
           scaled(first * step - centre), scaled(step)};
+}
+
+// The source pixel under the centre of an output pixel; negative where there is none.
+FERRY_HOST_DEVICE int32_t nearest_at(Axis axis, int output) {
+  const int64_t position = int64_t{output} + axis.offset;
+  if (position < 0 || position >= axis.resized) return -1;
+  return static_cast<int32_t>((2 * position + 1) * axis.source / (2 * int64_t{axis.resized})) -
+         axis.skipped;
 }
 
 // From a sum of weighted bytes to a byte.
@@ -79,11 +95,12 @@ FERRY_HOST_DEVICE int32_t round_weighted(int32_t sum) {
 
 // One pixel of what `resample` gives: down the columns first, rounded, and then along the row.
 template <int Channels>
-FERRY_HOST_DEVICE void resample_pixel(const uint8_t* source, int64_t stride, const Taps& columns,
-                                      const Taps& rows, int32_t (&result)[Channels]) {
+FERRY_HOST_DEVICE void resample_pixel(const uint8_t* source, int64_t stride, int pixel_bytes,
+                                      const Taps& columns, const Taps& rows,
+                                      int32_t (&result)[Channels]) {
   for (int c = 0; c < Channels; ++c) result[c] = 0;
-  const uint8_t* top = source + rows.first * stride + columns.first * Channels;
-  for (int column = 0; column < columns.count; ++column, top += Channels) {
+  const uint8_t* top = source + rows.first * stride + columns.first * pixel_bytes;
+  for (int column = 0; column < columns.count; ++column, top += pixel_bytes) {
     int32_t sums[Channels] = {};
     const uint8_t* pixel = top;
     for (int row = 0; row < rows.count; ++row, pixel += stride) {

@@ -1,7 +1,7 @@
 #include <ferry/image/resize.h>
 
 #include <algorithm>
-#include <cstring>
+#include <array>
 
 namespace ferry {
 namespace {
@@ -46,25 +46,55 @@ void blend_columns(const uint8_t* __restrict row, const Columns& columns,
   }
 }
 
+void resample_mask(ImageView source, const Mapping& mapping, Size size, int pixel_bytes,
+                   uint8_t* target) {
+  std::vector<int32_t> columns(size.width);
+  for (int x = 0; x < size.width; ++x) {
+    columns[x] = nearest_at(mapping.x, mapping.flip_x ? size.width - 1 - x : x);
+  }
+  for (int y = 0; y < size.height; ++y) {
+    const int row = nearest_at(mapping.y, mapping.flip_y ? size.height - 1 - y : y);
+    for (const int32_t column : columns) {
+      target += pixel_bytes;
+      target[-1] =
+          row < 0 || column < 0 ? kVoid : source.row(row)[(column + 1) * source.channels - 1];
+    }
+  }
+}
+
 }  // namespace
 
 void resample(ImageView source, const Mapping& mapping, Size size, uint8_t* target) {
   const Columns columns(mapping.x, size.width, mapping.flip_x);
   std::vector<int32_t> sums(source.row_bytes());
   std::vector<uint8_t> blended(source.row_bytes());
-  for (int y = 0; y < size.height; ++y, target += size.width * source.channels) {
+  constexpr std::array kBlendColumns{blend_columns<1>, blend_columns<2>, blend_columns<3>,
+                                     blend_columns<4>};
+  for (int y = 0; y < size.height; ++y) {
     const Taps rows = taps_at(mapping.y, mapping.flip_y ? size.height - 1 - y : y);
     const uint8_t* row = source.row(rows.first);
     if (rows.count != 1) {
       blend_rows(source, rows, sums.data(), blended.data());
       row = blended.data();
     }
-    if (source.channels == 1) {
-      blend_columns<1>(row, columns, target);
-    } else {
-      blend_columns<3>(row, columns, target);
+    kBlendColumns[source.channels - 1](row, columns,
+                                       target + int64_t{y} * size.width * source.channels);
+  }
+  if (has_mask_channel(source.channels))
+    resample_mask(source, mapping, size, source.channels, target);
+}
+
+ImageView attach_mask(ImageView image, ImageView mask, Image& target) {
+  uint8_t* const pixels = target.reshape(image.size, image.channels + 1);
+  uint8_t* out = pixels;
+  for (int y = 0; y < image.size.height; ++y) {
+    const uint8_t* in = image.row(y);
+    for (int x = 0; x < image.size.width; ++x, ++out) {
+      for (int c = 0; c < image.channels; ++c) *out++ = *in++;
     }
   }
+  resample_mask(mask, stretch(mask.size, image.size), image.size, image.channels + 1, pixels);
+  return target.view();
 }
 
 Size reduced_size(Size size, int factor) {

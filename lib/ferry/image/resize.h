@@ -9,8 +9,11 @@ inline Mapping stretch(Size source, Size output) {
   return {{source.width, output.width}, {source.height, output.height}};
 }
 
-// Writes `size` packed pixels of one or three channels, antialiased.
+// Writes `size` packed pixels, antialiased; a mask's channel takes the nearest instead.
 void resample(ImageView source, const Mapping& mapping, Size size, uint8_t* target);
+
+// Adds `mask` as a last channel, stretched to the image's size.
+ImageView attach_mask(ImageView image, ImageView mask, Image& target);
 
 // The size of an image after `reduce`, or a JPEG's scaled decoding.
 Size reduced_size(Size size, int factor);

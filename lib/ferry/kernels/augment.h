@@ -7,21 +7,29 @@
 
 namespace ferry::kernels {
 
-struct Squares {
+struct Crops {
   const SamplePlan* plans;
   int count;
-  int side;
+  // Of each output; equal where there are pixel ops.
+  int width;
+  int height;
   int channels;
+  // Of the sources: one more than the channels where they carry masks.
+  int pixel_bytes;
 };
 
 // Crops, resizes, flips, normalises and erases: all that most batches need.
-void crop_and_normalize(const Squares& squares, const Normalization& normalization, Dtype dtype,
+void crop_and_normalize(const Crops& crops, const Normalization& normalization, Dtype dtype,
                         void* output, cudaStream_t stream);
 
 // The same in three steps, for batches with pixel ops or mixing. `spare` is as large as `images`.
-void crop(const Squares& squares, uint8_t* images, cudaStream_t stream);
-void apply_ops(const Squares& squares, const PixelOps* ops, uint8_t* images, uint8_t* spare,
+void crop(const Crops& crops, uint8_t* images, cudaStream_t stream);
+void apply_ops(const Crops& crops, const PixelOps* ops, uint8_t* images, uint8_t* spare,
                cudaStream_t stream);
 void finish(const Unfinished& batch, int channels, Dtype dtype, void* output, cudaStream_t stream);
+
+// Writes each pixel's class, or `ignored`. `ops` may be null.
+void crop_masks(const Crops& crops, const PixelOps* ops, int64_t ignored, int64_t* targets,
+                cudaStream_t stream);
 
 }  // namespace ferry::kernels

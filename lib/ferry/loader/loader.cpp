@@ -47,13 +47,18 @@ at::Tensor as_inputs(const at::Tensor& values, at::ScalarType dtype) {
   return values.to(dtype).permute({0, 3, 1, 2});
 }
 
+at::Tensor copy_to_tensor(const uint8_t* bytes, size_t count) {
+  at::Tensor tensor = at::empty({static_cast<int64_t>(count)}, at::kByte);
+  std::memcpy(tensor.data_ptr(), bytes, count);
+  return tensor;
+}
+
 class CpuAssembler : public detail::Assembler {
  public:
   CpuAssembler(Feed& feed, at::ScalarType dtype) : feed_(feed), dtype_(dtype) {}
 
   Batch submit(HostBatch& host) override {
-    const at::Tensor head = at::empty({static_cast<int64_t>(host.head_bytes)}, at::kByte);
-    std::memcpy(head.data_ptr(), host.head, host.head_bytes);
+    const at::Tensor head = copy_to_tensor(host.head, host.head_bytes);
     Batch batch = detail::unpack(host, head, feed_.options(), dtype_);
     feed_.release(host);
     return batch;
@@ -75,9 +80,9 @@ at::Device checked(at::Device device) {
 
 Batch detail::unpack(const HostBatch& batch, const at::Tensor& head, const LoaderOptions& options,
                      at::ScalarType dtype) {
-  const auto array = [&](const auto* first, at::ScalarType type, int64_t each = 1) -> at::Tensor {
+  const auto array = [&](const auto* first, at::ScalarType type) -> at::Tensor {
     if (first == nullptr) return {};
-    const auto bytes = static_cast<int64_t>(batch.size * each * sizeof *first);
+    const auto bytes = static_cast<int64_t>(batch.size * sizeof *first);
     return head.narrow(0, static_cast<int64_t>(batch.offset_of(first)), bytes).view(type);
   };
   Batch result{.targets = array(batch.labels, at::kLong),
@@ -85,10 +90,22 @@ Batch detail::unpack(const HostBatch& batch, const at::Tensor& head, const Loade
                .mixed_share = array(batch.mixed_shares, at::kFloat)};
   if (batch.images == nullptr) return result;
 
-  const int64_t side = *options.image_size;
-  const int64_t channels = *options.channels;
-  const at::Tensor images = array(batch.images, at::kByte, side * side * channels);
-  const at::Tensor values = normalize(images.view({batch.size, side, side, channels}),
+  at::Tensor pixels = head;
+  const uint8_t* start = batch.head;
+  if (!batch.whole_images.empty()) {
+    start = batch.whole_images.data();
+    pixels = copy_to_tensor(start, batch.whole_images.size()).to(head.device());
+  }
+  const auto planes = [&](const uint8_t* first, int64_t channels) {
+    const auto [width, height] = batch.extent;
+    return pixels.narrow(0, first - start, batch.size * batch.extent.area() * channels)
+        .view({batch.size, height, width, channels});
+  };
+  if (batch.masks != nullptr) {
+    const at::Tensor classes = planes(batch.masks, 1).squeeze(3);
+    result.targets = classes.to(at::kLong).masked_fill_(classes.eq(kVoid), kIgnoredTarget);
+  }
+  const at::Tensor values = normalize(planes(batch.images, *options.channels),
                                       make_normalization(*options.mean, *options.std));
   erase_and_mix(values, batch);
   result.inputs = as_inputs(values, dtype);

@@ -41,7 +41,7 @@ class Loader : public BatchSource {
   /// Starts that epoch, for a range-based `for`.
   Epoch epoch(int64_t number);
 
-  /// As fitted.
+  /// As fitted. For whole validation images, the batch size may have been lowered.
   const LoaderOptions& options() const;
   /// The dataset's indices of the samples in the last batch.
   const std::vector<uint32_t>& last_samples() const;

@@ -19,7 +19,8 @@ Preparation::Preparation(const LoaderOptions& options, Split split)
       side_(*options.image_size),
       short_side_(static_cast<int>(std::lround(side_ / *options.center_crop))),
       stretches_(options.augment.crop == Crop::none),
-      full_resolution_(options.full_resolution) {
+      keeps_size_(options.augment.crop == Crop::scaled),
+      full_resolution_(options.full_resolution || keeps_size_) {
   if (split == Split::training && options.augment.crop == Crop::random_resized) {
     smallest_crop_ = options.augment.crop_scale[0];
   }
@@ -50,7 +51,7 @@ Preparation::Steps Preparation::steps_for(Size upright) const {
     steps.reduction *= 2;
   }
   steps.reduced = steps.prepared = reduced_size(upright, steps.reduction);
-  if (crops_at_random()) return steps;
+  if (sizes_vary()) return steps;
 
   const Size output{side_, side_};
   const Mapping mapping = stretches_ ? stretch(steps.reduced, output) : centre_crop(steps.reduced);
@@ -63,9 +64,9 @@ Preparation::Steps Preparation::steps_for(Size upright) const {
 }
 
 std::string Preparation::key() const {
-  return fmt::format("{} {} {} {} {} {} {} {}", decoding_.channels, decoding_.intensity_range[0],
-                     decoding_.intensity_range[1], side_, short_side_, stretches_, full_resolution_,
-                     smallest_crop_.value_or(0));
+  return fmt::format("{} {} {} {} {} {} {} {} {}", decoding_.channels, decoding_.intensity_range[0],
+                     decoding_.intensity_range[1], side_, short_side_, stretches_, keeps_size_,
+                     full_resolution_, smallest_crop_.value_or(0));
 }
 
 }  // namespace ferry::detail

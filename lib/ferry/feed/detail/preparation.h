@@ -10,7 +10,8 @@
 namespace ferry::detail {
 
 // What is done to an image alike in every epoch, so that the result can be cached. For a random
-// resized crop that is no more than a reduction; otherwise it is the whole resize and centre crop.
+// resized crop that is no more than a reduction, and for a scaled one nothing; otherwise it is the
+// whole resize and centre crop.
 class Preparation {
  public:
   struct Steps {
@@ -27,7 +28,7 @@ class Preparation {
   Steps steps_for(Size upright) const;
   const DecodeOptions& decoding() const { return decoding_; }
   // Whether prepared images may be larger than the output.
-  bool crops_at_random() const { return smallest_crop_.has_value(); }
+  bool sizes_vary() const { return keeps_size_ || smallest_crop_.has_value(); }
   // Differs between any two preparations whose pixels may.
   std::string key() const;
 
@@ -40,6 +41,7 @@ class Preparation {
   // What the short side is resized to.
   int short_side_;
   bool stretches_;
+  bool keeps_size_;
   bool full_resolution_;
   // As a share of the area.
   std::optional<double> smallest_crop_;

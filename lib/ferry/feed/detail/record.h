@@ -6,15 +6,20 @@
 
 namespace ferry::detail {
 
-inline ImageView decode_record(ImageDecoder& decoder, const Record& record,
-                               const ImageDecoder::Choose& choose) {
-  if (!record.raw) return decoder.decode(record.bytes, choose);
+inline ImageView raw_pixels(const Record& record) {
   const auto [height, width, channels] = *record.raw;
   const auto pixels = ImageView::packed(record.bytes.data(), {width, height}, channels);
-  if (channels < 1 || channels > 4 || pixels.packed_bytes() != record.bytes.size()) {
+  if (height < 1 || width < 1 || channels < 1 || channels > 4 ||
+      pixels.packed_bytes() != record.bytes.size()) {
     throw InputError("its bytes do not match its stated shape");
   }
-  return decoder.adopt(pixels, choose);
+  return pixels;
+}
+
+inline ImageView decode_record(ImageDecoder& decoder, const Record& record,
+                               const ImageDecoder::Choose& choose) {
+  return record.raw ? decoder.adopt(raw_pixels(record), choose)
+                    : decoder.decode(record.bytes, choose);
 }
 
 }  // namespace ferry::detail

@@ -16,17 +16,19 @@ constexpr size_t kMaxPageBytes = 4 << 20;
 constexpr size_t kBatchesInUpload = 2;
 constexpr size_t kAlignment = 256;
 
-size_t square_bytes(const LoaderOptions& options) {
-  return static_cast<size_t>(*options.image_size) * *options.image_size * *options.channels;
+size_t square_pixels(const LoaderOptions& options) {
+  return static_cast<size_t>(*options.image_size) * *options.image_size;
 }
 
 // A photo of ImageNet's size is about four squares, and its average crop two.
-size_t expected_batch_bytes(const LoaderOptions& options, bool crops_at_random) {
-  return options.batch_size * square_bytes(options) * (crops_at_random ? 4 : 1);
+size_t expected_batch_bytes(const LoaderOptions& options, const Contents& contents,
+                            bool sizes_vary) {
+  return options.batch_size * square_pixels(options) * contents.pixel_bytes * (sizes_vary ? 4 : 1);
 }
 
 // Points the batch's arrays into `head`, if there is one, and returns how long they are in all.
-size_t lay_out(const LoaderOptions& options, Delivery delivery, uint8_t* head, HostBatch& batch) {
+size_t lay_out(const LoaderOptions& options, const Contents& contents, uint8_t* head,
+               HostBatch& batch) {
   size_t bytes = 0;
   const auto add = [&]<class T>(T*& array, bool wanted, size_t each = 1) {
     if (!wanted) return;
@@ -37,36 +39,46 @@ size_t lay_out(const LoaderOptions& options, Delivery delivery, uint8_t* head, H
   add(batch.mixed_labels, options.augment.mixes());
   add(batch.mixed_shares, options.augment.mixes());
   add(batch.plans, true);
-  add(batch.ops, delivery == Delivery::planned && has_pixel_ops(options.augment));
-  add(batch.images, delivery == Delivery::rendered, square_bytes(options));
+  add(batch.ops, contents.delivery == Delivery::planned && has_pixel_ops(options.augment));
+  add(batch.images, contents.squares_in_head, square_pixels(options) * *options.channels);
+  add(batch.masks, contents.squares_in_head && contents.masks, square_pixels(options));
   return bytes;
 }
 
-size_t count_pages(size_t batches, size_t batch_bytes, size_t page_bytes, bool crops_at_random) {
-  const size_t limit = crops_at_random ? kMaxBytesOfCrops : kMaxBytesOfSquares;
+size_t count_pages(size_t batches, size_t batch_bytes, size_t page_bytes, bool sizes_vary) {
+  const size_t limit = sizes_vary ? kMaxBytesOfCrops : kMaxBytesOfSquares;
   return std::min(limit, (batches + 1) * round_up(batch_bytes, page_bytes)) / page_bytes;
 }
 
 }  // namespace
 
-size_t Ring::head_bytes(const LoaderOptions& options, Delivery delivery) {
+Contents::Contents(const Dataset& dataset, const LoaderOptions& options, Split split,
+                   Delivery delivery)
+    : delivery(delivery),
+      masks(dataset.has_masks()),
+      whole_images(split == Split::validation && options.augment.crop == Crop::scaled),
+      squares_in_head(delivery == Delivery::rendered && !whole_images),
+      pixel_bytes(*options.channels + (masks ? 1 : 0)) {}
+
+size_t Ring::head_bytes(const LoaderOptions& options, const Contents& contents) {
   HostBatch unused;
-  return lay_out(options, delivery, nullptr, unused);
+  return lay_out(options, contents, nullptr, unused);
 }
 
-Ring::Ring(const LoaderOptions& options, Delivery delivery, bool crops_at_random)
+Ring::Ring(const LoaderOptions& options, const Contents& contents, bool sizes_vary)
     : options_(options),
-      delivery_(delivery),
+      contents_(contents),
       batch_count_(std::max(1, *options.prefetch) + kBatchesInUpload),
-      head_bytes_(head_bytes(options, delivery)),
-      page_bytes_(crops_at_random
-                      ? kMaxPageBytes
-                      : std::min(kMaxPageBytes,
-                                 round_up(expected_batch_bytes(options, false), kAlignment))),
-      page_count_(delivery == Delivery::rendered
+      head_bytes_(head_bytes(options, contents)),
+      page_bytes_(sizes_vary ? kMaxPageBytes
+                             : std::min(kMaxPageBytes,
+                                        round_up(expected_batch_bytes(options, contents, false),
+                                                 kAlignment))),
+      page_count_(contents.squares_in_head
                       ? 0
-                      : count_pages(batch_count_, expected_batch_bytes(options, crops_at_random),
-                                    page_bytes_, crops_at_random)),
+                      : count_pages(batch_count_,
+                                    expected_batch_bytes(options, contents, sizes_vary),
+                                    page_bytes_, sizes_vary)),
       spare_pages_(std::min<size_t>(page_count_ / 4, 4)),
       memory_(batch_count_ * head_bytes_ + page_count_ * page_bytes_),
       free_count_(page_count_) {
@@ -77,7 +89,8 @@ Ring::Ring(const LoaderOptions& options, Delivery delivery, bool crops_at_random
 
 void Ring::furnish(HostBatch& batch, size_t number) const {
   batch.head = memory_.data() + number * head_bytes_;
-  batch.head_bytes = lay_out(options_, delivery_, batch.head, batch);
+  batch.head_bytes = lay_out(options_, contents_, batch.head, batch);
+  batch.pixel_bytes = contents_.pixel_bytes;
 }
 
 Page Ring::take_page(size_t bytes, bool to_keep) {

@@ -5,21 +5,36 @@
 #include <span>
 #include <vector>
 
+#include <ferry/data/dataset.h>
 #include <ferry/feed/detail/mapped_memory.h>
 #include <ferry/feed/host_batch.h>
 #include <ferry/feed/options.h>
 
 namespace ferry::detail {
 
+// What a feed's batches are made of.
+struct Contents {
+  // `options` are fitted.
+  Contents(const Dataset& dataset, const LoaderOptions& options, Split split, Delivery delivery);
+
+  Delivery delivery;
+  bool masks;
+  // Validation images at their own sizes, padded to the largest of their batch.
+  bool whole_images;
+  // Whether the workers write finished squares into a batch's head, instead of crops into pages.
+  bool squares_in_head;
+  int pixel_bytes;
+};
+
 // The one block of memory that batches are written to, and that the loader pins: a head for each
 // batch, then pages that batches take as they need them, since crops differ in size.
 class Ring {
  public:
   // `options` are fitted, and their `prefetch` set.
-  Ring(const LoaderOptions& options, Delivery delivery, bool crops_at_random);
+  Ring(const LoaderOptions& options, const Contents& contents, bool sizes_vary);
 
   // The bytes of each batch's head.
-  static size_t head_bytes(const LoaderOptions& options, Delivery delivery);
+  static size_t head_bytes(const LoaderOptions& options, const Contents& contents);
 
   std::span<uint8_t> memory() const { return {memory_.data(), memory_.size()}; }
   size_t batch_count() const { return batch_count_; }
@@ -39,7 +54,7 @@ class Ring {
   Page take_page(size_t bytes, bool to_keep);
 
   const LoaderOptions& options_;
-  const Delivery delivery_;
+  const Contents contents_;
   const size_t batch_count_;
   const size_t head_bytes_;
   const size_t page_bytes_;

@@ -25,20 +25,23 @@ Workshop::Workshop(std::shared_ptr<const Dataset> dataset, const LoaderOptions& 
                    Split split, Delivery delivery)
     : dataset(std::move(dataset)),
       split(split),
-      delivery(delivery),
+      contents(*this->dataset, options, split, delivery),
       preparation(options, split),
+      mask_encoder(contents.masks ? std::optional(MaskEncoder(options.masks)) : std::nullopt),
       options(for_split(options, split)),
-      store(*this->dataset, options, preparation.key(), delivery == Delivery::planned),
-      ring(this->options, delivery, preparation.crops_at_random()),
+      store(*this->dataset, options, preparation.key() + (mask_encoder ? mask_encoder->key() : ""),
+            contents.pixel_bytes, delivery == Delivery::planned),
+      ring(this->options, contents, preparation.sizes_vary()),
       unreadable(*this->dataset, options) {}
 
 SampleMaker::SampleMaker(Workshop& workshop)
     : shop_(workshop),
       side_(*workshop.options.image_size),
-      channels_(*workshop.options.channels),
+      pixel_bytes_(workshop.contents.pixel_bytes),
       decoder_(workshop.preparation.decoding()) {}
 
 CropDraw SampleMaker::draw(Size size, const KeyedRandom& random) const {
+  if (shop_.contents.whole_images) return {Rect::whole(size), stretch(size, size)};
   return draw_crop(shop_.options.augment, size, side_, random);
 }
 
@@ -51,7 +54,7 @@ std::optional<SampleMaker::Fetched> SampleMaker::fetch_from_disk(uint32_t index,
   const auto place = shop_.store.find_on_disk(index);
   if (!place) return std::nullopt;
   const CropDraw crop = draw(place->size, random);
-  const size_t bytes = place->size.area() * channels_;
+  const size_t bytes = place->size.area() * pixel_bytes_;
   const bool to_gpu = shop_.store.gpu_has_room(bytes);
   const bool whole = to_gpu || shop_.store.ram_has_room(bytes);
 
@@ -65,20 +68,38 @@ std::optional<SampleMaker::Fetched> SampleMaker::fetch_from_disk(uint32_t index,
   return crop_from(*pixels, crop);
 }
 
+ImageView SampleMaker::with_mask(uint32_t index, ImageView image, Size original) {
+  const Dataset& dataset = *shop_.dataset;
+  read_mask(dataset, index, mask_record_, mask_);
+  const std::string file = dataset.mask_name(index);
+  if (mask_.size != original) {
+    const bool turned = mask_.size == Size{original.height, original.width};
+    throw WrongMask(
+        fmt::format("the mask {} is {}x{}, but its image {} is {}x{}", file, mask_.size.width,
+                    mask_.size.height, dataset.name(index), original.width, original.height),
+        turned ? "one seems to be turned: Ferry applies an image's EXIF rotation, so draw or save "
+                 "the mask upright too"
+               : "resize the mask by nearest neighbour, or check that it belongs to this image");
+  }
+  return attach_mask(image, shop_.mask_encoder->encode(mask_, file, classes_), masked_);
+}
+
 SampleMaker::Fetched SampleMaker::decode(uint32_t index, const KeyedRandom& random) {
   const Stopwatch reading;
   shop_.dataset->read(index, record_);
   reading_seconds_ += reading.seconds();
 
+  Size original;
   Preparation::Steps steps;
   CropDraw crop;
   Tier tier = Tier::none;
   bool whole = false;
   ImageView pixels = decode_record(decoder_, record_, [&](Size size) {
+    original = size;
     steps = shop_.preparation.steps_for(size);
     crop = draw(steps.prepared, random);
-    tier = shop_.store.tier_for(steps.prepared.area() * channels_, record_.bytes.size());
-    whole = tier != Tier::none || steps.resize;
+    tier = shop_.store.tier_for(steps.prepared.area() * pixel_bytes_, record_.bytes.size());
+    whole = tier != Tier::none || steps.resize || shop_.contents.masks;
     return Portion{steps.reduction, whole ? Rect::whole(steps.reduced) : crop.region};
   });
   if (steps.reduction > 1 && shop_.split == Split::training && !shop_.has_reduced.exchange(true)) {
@@ -88,8 +109,10 @@ SampleMaker::Fetched SampleMaker::decode(uint32_t index, const KeyedRandom& rand
         shop_.dataset->name(index), steps.reduction));
   }
   if (!whole) return {pixels, std::nullopt, crop.mapping};
+  if (shop_.contents.masks) pixels = with_mask(index, pixels, original);
   if (steps.resize) {
-    resample(pixels, *steps.resize, steps.prepared, prepared_.reshape(steps.prepared, channels_));
+    resample(pixels, *steps.resize, steps.prepared,
+             prepared_.reshape(steps.prepared, pixel_bytes_));
     pixels = prepared_.view();
   }
   shop_.store.keep(index, tier, pixels);
@@ -99,7 +122,7 @@ SampleMaker::Fetched SampleMaker::decode(uint32_t index, const KeyedRandom& rand
 std::optional<SampleMaker::Fetched> SampleMaker::try_fetch(uint32_t index,
                                                            const KeyedRandom& random) {
   if (PixelStore::Entry entry = shop_.store.find(index); entry.pixels) {
-    Fetched fetched = crop_from(ImageView::packed(entry.pixels.get(), entry.size, channels_),
+    Fetched fetched = crop_from(ImageView::packed(entry.pixels.get(), entry.size, pixel_bytes_),
                                 draw(entry.size, random));
     fetched.cached = std::move(entry);
     return fetched;
@@ -108,6 +131,8 @@ std::optional<SampleMaker::Fetched> SampleMaker::try_fetch(uint32_t index,
   try {
     auto fetched = fetch_from_disk(index, random);
     return fetched ? std::move(*fetched) : decode(index, random);
+  } catch (const WrongMask&) {
+    throw;
   } catch (const InputError& error) {
     shop_.unreadable.add(index, error.what());
     return std::nullopt;
@@ -134,15 +159,15 @@ void SampleMaker::plan(const Fetched& fetched, HostBatch& batch, int row) {
     placement.crop_offset += within / whole.stride * whole.row_bytes() + within % whole.stride;
     plan.stride = static_cast<int32_t>(whole.row_bytes());
   } else if (fetched.crop.packed_bytes() <= shop_.ring.page_bytes() ||
-             fetched.crop.size.area() <= square.area()) {
+             fetched.crop.size.area() <= square.area() || shop_.contents.whole_images) {
     placement = shop_.ring.place(batch, fetched.crop, false);
     plan.stride = static_cast<int32_t>(fetched.crop.row_bytes());
   } else {
     // Too large to be worth uploading. The CPU's resize gives the same bytes as the GPU's.
-    resample(fetched.crop, fetched.mapping, square, shrunk_.reshape(square, channels_));
+    resample(fetched.crop, fetched.mapping, square, shrunk_.reshape(square, pixel_bytes_));
     placement = shop_.ring.place(batch, shrunk_.view(), false);
     plan.mapping = stretch(square, square);
-    plan.stride = side_ * channels_;
+    plan.stride = side_ * pixel_bytes_;
   }
 }
 
@@ -164,18 +189,19 @@ void SampleMaker::fill(HostBatch& batch, int row) {
     index = replacements.below(shop_.dataset->size());
   }
 
-  batch.labels[row] = shop_.dataset->label(index);
+  batch.labels[row] = shop_.contents.masks ? 0 : shop_.dataset->label(index);
   batch.plans[row].erased = draw_erasure(options.augment, side_, random(Purpose::erasure));
   const auto ops = [&] {
     return draw_pixel_ops(options.augment, side_, random(Purpose::pixel_ops));
   };
-  if (shop_.delivery == Delivery::planned) {
+  if (shop_.contents.squares_in_head) {
+    const size_t before = static_cast<size_t>(row) * side_ * side_;
+    render(fetched->crop, fetched->mapping, ops(), {side_, side_},
+           batch.images + before * *options.channels,
+           batch.masks == nullptr ? nullptr : batch.masks + before);
+  } else {
     plan(*fetched, batch, row);
     if (batch.ops != nullptr) batch.ops[row] = ops();
-  } else {
-    uint8_t* image = batch.images + static_cast<size_t>(row) * side_ * side_ * channels_;
-    resample(fetched->crop, fetched->mapping, {side_, side_}, image);
-    apply_ops(ops(), image, side_, channels_);
   }
 }
 

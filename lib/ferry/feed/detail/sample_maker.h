@@ -5,6 +5,7 @@
 
 #include <ferry/augment/draw.h>
 #include <ferry/data/dataset.h>
+#include <ferry/feed/detail/mask_encoder.h>
 #include <ferry/feed/detail/preparation.h>
 #include <ferry/feed/detail/ring.h>
 #include <ferry/feed/detail/unreadable.h>
@@ -20,8 +21,9 @@ struct Workshop {
 
   const std::shared_ptr<const Dataset> dataset;
   const Split split;
-  const Delivery delivery;
+  const Contents contents;
   const Preparation preparation;
+  const std::optional<MaskEncoder> mask_encoder;
   // For validation, without any augmentation.
   const LoaderOptions options;
   PixelStore store;
@@ -60,15 +62,20 @@ class SampleMaker {
   std::optional<Fetched> try_fetch(uint32_t index, const KeyedRandom& random);
   std::optional<Fetched> fetch_from_disk(uint32_t index, const KeyedRandom& random);
   Fetched decode(uint32_t index, const KeyedRandom& random);
+  ImageView with_mask(uint32_t index, ImageView image, Size original);
   void plan(const Fetched& fetched, HostBatch& batch, int row);
 
   Workshop& shop_;
   const int side_;
-  const int channels_;
+  const int pixel_bytes_;
   Record record_;
   ImageDecoder decoder_;
   Image prepared_;
   Image shrunk_;
+  Record mask_record_;
+  Mask mask_;
+  Image classes_;
+  Image masked_;
   double reading_seconds_ = 0;
 };
 

@@ -3,12 +3,12 @@
 #include <fmt/core.h>
 
 #include <algorithm>
-#include <cstring>
 
 #include <ferry/base/error.h>
 #include <ferry/base/stop.h>
 #include <ferry/base/stopwatch.h>
 #include <ferry/base/text.h>
+#include <ferry/feed/detail/completion.h>
 #include <ferry/feed/detail/sampler.h>
 
 namespace ferry::detail {
@@ -244,34 +244,6 @@ void Schedule::wait_until_ready(std::unique_lock<std::mutex>& lock) {
   times_.waiting += waiting.seconds();
 }
 
-// Closes the gaps that unreadable samples left, and pairs the samples to be mixed.
-void Schedule::complete(HostBatch& batch) const {
-  const LoaderOptions& options = shop.options;
-  const int side = *options.image_size;
-  const size_t image_bytes = static_cast<size_t>(side) * side * *options.channels;
-  int kept = 0;
-  for (int row = 0; row < batch.size; ++row) {
-    if (batch.samples[row] == kNoSample) continue;
-    const int to = kept++;
-    if (to == row) continue;
-    batch.samples[to] = batch.samples[row];
-    batch.labels[to] = batch.labels[row];
-    batch.plans[to] = batch.plans[row];
-    batch.placements[to] = batch.placements[row];
-    if (batch.images == nullptr) continue;
-    std::memcpy(batch.images + to * image_bytes, batch.images + row * image_bytes, image_bytes);
-  }
-  batch.size = kept;
-  batch.samples.resize(kept);
-
-  if (!options.augment.mixes()) return;
-  const auto [epoch, number] = batch.position;
-  batch.mix =
-      draw_mix(options.augment, side, random_for(options.seed, Purpose::mix, epoch, number));
-  std::rotate_copy(batch.labels, batch.labels + kept - 1, batch.labels + kept, batch.mixed_labels);
-  std::fill_n(batch.mixed_shares, kept, batch.mix.share);
-}
-
 HostBatch& Schedule::take() {
   std::unique_lock lock(mutex_);
   if (!is_ready()) wait_until_ready(lock);
@@ -282,7 +254,7 @@ HostBatch& Schedule::take() {
   const bool wake = may_claim_rows();
   lock.unlock();
   if (wake) work_to_do_.notify_one();
-  complete(slot);
+  complete_batch(shop, slot);
   return slot;
 }
 

@@ -67,7 +67,6 @@ class Schedule {
   [[noreturn]] void throw_stalled() const;
 
   std::exception_ptr run(const Claim& claim, SampleMaker& maker, int worker);
-  void complete(HostBatch& batch) const;
 
   mutable std::mutex mutex_;
   std::condition_variable work_to_do_;

@@ -23,7 +23,11 @@ struct Raster {
   size_t value_count() const { return size.area() * channels; }
 };
 
-Raster read_png(Bytes file, Image& storage);
+inline bool is_jpeg(Bytes file) { return file.size() > 2 && file[0] == 0xFF && file[1] == 0xD8; }
+inline bool is_png(Bytes file) { return file.size() > 2 && file[0] == 0x89 && file[1] == 'P'; }
+
+// Given a `palette` to fill, it leaves a file's indices as they are.
+Raster read_png(Bytes file, Image& storage, std::vector<uint32_t>* palette = nullptr);
 // BMP, TIFF, WebP and PNM, through OpenCV. Anything else is refused, by name where it is known.
 Raster read_other(Bytes file, Image& storage);
 

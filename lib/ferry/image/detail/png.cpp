@@ -49,7 +49,7 @@ bool is_animated(detail::Bytes file) {
 
 }  // namespace
 
-detail::Raster detail::read_png(Bytes file, Image& storage) {
+detail::Raster detail::read_png(Bytes file, Image& storage, std::vector<uint32_t>* palette) {
   if (is_animated(file)) throw InputError("an animated PNG, which has no single picture");
   const PngReader reader;
   png_structp png = reader.png;
@@ -59,7 +59,17 @@ detail::Raster detail::read_png(Bytes file, Image& storage) {
   png_read_info(png, info);
   check_image_size(png_get_image_width(png, info), png_get_image_height(png, info));
 
-  png_set_expand(png);
+  png_colorp colours = nullptr;
+  int count = 0;
+  if (palette != nullptr && png_get_color_type(png, info) == PNG_COLOR_TYPE_PALETTE &&
+      png_get_PLTE(png, info, &colours, &count) != 0) {
+    for (const png_color& colour : std::span(colours, count)) {
+      palette->push_back(colour.red << 16 | colour.green << 8 | colour.blue);
+    }
+    png_set_packing(png);
+  } else {
+    png_set_expand(png);
+  }
   png_set_strip_alpha(png);
   if constexpr (std::endian::native == std::endian::little) png_set_swap(png);
   const int passes = png_set_interlace_handling(png);

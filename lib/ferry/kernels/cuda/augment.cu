@@ -17,33 +17,33 @@ constexpr int kFinishThreads = 256;
 // L1 cache serves, so there is no pass in between. Bytes are written without normalising.
 template <class Output, int Channels>
 __global__ void __launch_bounds__(kTile* kTileThreadRows)
-    crop_kernel(const SamplePlan* __restrict__ plans, int side, Normalization normalization,
-                Output* __restrict__ output) {
+    crop_kernel(Crops crops, Normalization normalization, Output* __restrict__ output) {
   __shared__ Taps taps[2][kTile];
-  const SamplePlan& plan = plans[blockIdx.z];
+  const SamplePlan& plan = crops.plans[blockIdx.z];
   const int left = blockIdx.x * kTile;
   const int top = blockIdx.y * kTile;
   if (threadIdx.y < 2) {
     const bool down = threadIdx.y == 1;
     const int place = (down ? top : left) + threadIdx.x;
     const bool flip = down ? plan.mapping.flip_y : plan.mapping.flip_x;
+    const int length = down ? crops.height : crops.width;
     taps[down][threadIdx.x] =
-        taps_at(down ? plan.mapping.y : plan.mapping.x, flip ? side - 1 - place : place);
+        taps_at(down ? plan.mapping.y : plan.mapping.x, flip ? length - 1 - place : place);
   }
   __syncthreads();
 
   const int x = left + threadIdx.x;
-  if (x >= side) return;
+  if (x >= crops.width) return;
   const Taps columns = taps[0][threadIdx.x];
   const uint8_t* pixels = plan.pixels;
   const int stride = plan.stride;
   const Box erased = plan.erased;
-  for (int row = threadIdx.y; row < kTile && top + row < side; row += kTileThreadRows) {
+  for (int row = threadIdx.y; row < kTile && top + row < crops.height; row += kTileThreadRows) {
     const int y = top + row;
     const Taps rows = taps[1][row];
     int32_t bytes[Channels];
-    resample_pixel<Channels>(pixels, stride, columns, rows, bytes);
-    Output* out = output + ((int64_t{blockIdx.z} * side + y) * side + x) * Channels;
+    resample_pixel<Channels>(pixels, stride, crops.pixel_bytes, columns, rows, bytes);
+    Output* out = output + ((int64_t{blockIdx.z} * crops.height + y) * crops.width + x) * Channels;
     for (int c = 0; c < Channels; ++c) {
       if constexpr (std::is_same_v<Output, uint8_t>) {
         out[c] = bytes[c];
@@ -111,6 +111,21 @@ __global__ void __launch_bounds__(kFinishThreads)
   }
 }
 
+__global__ void __launch_bounds__(kFinishThreads)
+    masks_kernel(Crops crops, const PixelOps* __restrict__ ops, int64_t ignored,
+                 int64_t* __restrict__ targets) {
+  const int pixel = blockIdx.x * kFinishThreads + threadIdx.x;
+  const int pixels = crops.width * crops.height;
+  if (pixel >= pixels) return;
+  int x = pixel % crops.width;
+  int y = pixel / crops.width;
+  int value = kVoid;
+  if (ops == nullptr || unwarp(ops[blockIdx.y], crops.width, x, y)) {
+    value = class_at(crops.plans[blockIdx.y], crops.pixel_bytes, crops.width, crops.height, x, y);
+  }
+  targets[int64_t{blockIdx.y} * pixels + pixel] = value == kVoid ? ignored : value;
+}
+
 int blocks_for(int64_t items, int per_block) { return (items + per_block - 1) / per_block; }
 
 template <class Launch>
@@ -126,12 +141,11 @@ void with_output(Dtype dtype, void* output, const Launch& launch) {
 }
 
 template <class Output>
-void launch_crop(const Squares& squares, const Normalization& normalization, Output* output,
+void launch_crop(const Crops& crops, const Normalization& normalization, Output* output,
                  cudaStream_t stream) {
-  const auto kernel = squares.channels == 1 ? crop_kernel<Output, 1> : crop_kernel<Output, 3>;
-  const int tiles = blocks_for(squares.side, kTile);
-  kernel<<<dim3(tiles, tiles, squares.count), dim3(kTile, kTileThreadRows), 0, stream>>>(
-      squares.plans, squares.side, normalization, output);
+  const auto kernel = crops.channels == 1 ? crop_kernel<Output, 1> : crop_kernel<Output, 3>;
+  const dim3 grid(blocks_for(crops.width, kTile), blocks_for(crops.height, kTile), crops.count);
+  kernel<<<grid, dim3(kTile, kTileThreadRows), 0, stream>>>(crops, normalization, output);
   check_launch("crop");
 }
 
@@ -146,25 +160,32 @@ void launch_finish(const Unfinished& batch, int channels, Output* output, cudaSt
 
 }  // namespace
 
-void crop_and_normalize(const Squares& squares, const Normalization& normalization, Dtype dtype,
+void crop_and_normalize(const Crops& crops, const Normalization& normalization, Dtype dtype,
                         void* output, cudaStream_t stream) {
   with_output(dtype, output,
-              [&](auto* typed) { launch_crop(squares, normalization, typed, stream); });
+              [&](auto* typed) { launch_crop(crops, normalization, typed, stream); });
 }
 
-void crop(const Squares& squares, uint8_t* images, cudaStream_t stream) {
-  launch_crop(squares, {}, images, stream);
+void crop(const Crops& crops, uint8_t* images, cudaStream_t stream) {
+  launch_crop(crops, {}, images, stream);
 }
 
-void apply_ops(const Squares& squares, const PixelOps* ops, uint8_t* images, uint8_t* spare,
+void apply_ops(const Crops& crops, const PixelOps* ops, uint8_t* images, uint8_t* spare,
                cudaStream_t stream) {
-  const auto kernel = squares.channels == 1 ? ops_kernel<1> : ops_kernel<3>;
-  kernel<<<squares.count, kOpThreads, 0, stream>>>(ops, squares.side, images, spare);
+  const auto kernel = crops.channels == 1 ? ops_kernel<1> : ops_kernel<3>;
+  kernel<<<crops.count, kOpThreads, 0, stream>>>(ops, crops.width, images, spare);
   check_launch("pixel ops");
 }
 
 void finish(const Unfinished& batch, int channels, Dtype dtype, void* output, cudaStream_t stream) {
   with_output(dtype, output, [&](auto* typed) { launch_finish(batch, channels, typed, stream); });
+}
+
+void crop_masks(const Crops& crops, const PixelOps* ops, int64_t ignored, int64_t* targets,
+                cudaStream_t stream) {
+  const dim3 grid(blocks_for(int64_t{crops.width} * crops.height, kFinishThreads), crops.count);
+  masks_kernel<<<grid, kFinishThreads, 0, stream>>>(crops, ops, ignored, targets);
+  check_launch("masks");
 }
 
 }  // namespace ferry::kernels

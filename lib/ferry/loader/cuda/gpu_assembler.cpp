@@ -107,9 +107,9 @@ class GpuAssembler : public Assembler {
         device_(device),
         dtype_(dtype),
         normalization_(make_normalization(*options_.mean, *options_.std)),
-        side_(*options_.image_size),
-        batch_bytes_(uint64_t{c10::elementSize(dtype)} * options_.batch_size * side_ * side_ *
-                     *options_.channels),
+
+        batch_bytes_(uint64_t{c10::elementSize(dtype)} * options_.batch_size *
+                     *options_.image_size * *options_.image_size * *options_.channels),
         steps_ahead_(std::clamp<size_t>(64 * kMiB / batch_bytes_, 2, 8)) {}
 
   ~GpuAssembler() override {
@@ -124,13 +124,13 @@ class GpuAssembler : public Assembler {
     Upload upload{&host};
     const bool has_pixels = !host.pages.empty() || host.images != nullptr;
     if (has_pixels) upload.begun = record_event(*stream_, true);
-    if (!host.pages.empty()) upload_pages(host);
+    if (!host.pages.empty() && host.images == nullptr) upload_pages(host);
     const at::Tensor head = allocate_bytes(host.head_bytes, device_);
     copy(head.data_ptr(), host.head, host.head_bytes);
     if (has_pixels) upload.copied = record_event(*stream_, true);
 
     Batch batch = unpack(host, head, options_, dtype_);
-    if (host.images == nullptr) batch.inputs = run_kernels(host, head.data_ptr<uint8_t>());
+    if (host.images == nullptr) run_kernels(host, head.data_ptr<uint8_t>(), batch);
     latest_ = upload.done = record_event(*stream_);
     uploads_.push_back(std::move(upload));
     return batch;
@@ -244,24 +244,29 @@ class GpuAssembler : public Assembler {
     if (arena_) feed_.store().set_gpu_room(arena_->room());
   }
 
-  at::Tensor run_kernels(const HostBatch& host, const uint8_t* head) {
+  void run_kernels(const HostBatch& host, const uint8_t* head, Batch& result) {
     const int channels = *options_.channels;
-    const at::Tensor inputs = allocate_inputs(host.size, channels, side_, side_, device_, dtype_);
-    const PixelOps* ops = nullptr;
-    uint8_t* scratch = nullptr;
-    if (host.ops != nullptr)
-      ops = reinterpret_cast<const PixelOps*>(head + host.offset_of(host.ops));
-    if (ops != nullptr || host.mix.share > 0) scratch = at_least(scratch_, 2 * inputs.numel());
+    const auto [width, height] = host.extent;
+    const at::Tensor inputs = allocate_inputs(host.size, channels, height, width, device_, dtype_);
+    PlannedExtras extras{host.pixel_bytes};
+    if (host.ops != nullptr) {
+      extras.ops = reinterpret_cast<const PixelOps*>(head + host.offset_of(host.ops));
+    }
+    if (host.ops != nullptr || host.mix.share > 0)
+      extras.scratch = at_least(scratch_, 2 * inputs.numel());
+    if (has_mask_channel(host.pixel_bytes)) {
+      result.targets = at::empty({host.size, height, width}, result.targets.options());
+      extras.mask_targets = result.targets.data_ptr<int64_t>();
+    }
     const Unfinished batch{
         .plans = reinterpret_cast<const SamplePlan*>(head + host.offset_of(host.plans)),
         .count = host.size,
-        .pixels_each = int64_t{side_} * side_,
-        .width = side_,
+        .pixels_each = host.extent.area(),
+        .width = width,
         .normalization = normalization_,
         .mix = host.mix};
-    launch_planned(batch, ops, scratch,
-                   {inputs.data_ptr(), inputs.scalar_type(), channels, *stream_});
-    return inputs.to(dtype_);
+    launch_planned(batch, extras, {inputs.data_ptr(), inputs.scalar_type(), channels, *stream_});
+    result.inputs = inputs.to(dtype_);
   }
 
   Feed& feed_;
@@ -269,7 +274,7 @@ class GpuAssembler : public Assembler {
   const at::Device device_;
   const at::ScalarType dtype_;
   const Normalization normalization_;
-  const int side_;
+
   const uint64_t batch_bytes_;
   const size_t steps_ahead_;
 

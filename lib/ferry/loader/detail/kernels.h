@@ -21,10 +21,17 @@ struct KernelOutput {
   CUstream_st* stream;
 };
 
-// `batch` has its plans, and no images yet. `scratch` is null unless there are ops or mixing; it
-// then has room for the images, and with ops for as many again.
-void launch_planned(Unfinished batch, const PixelOps* ops, uint8_t* scratch,
-                    const KernelOutput& output);
+// What a planned batch needs beside its plans.
+struct PlannedExtras {
+  int pixel_bytes;
+  // Each of these may be null. There is `scratch` with ops or mixing, twice the images' size.
+  const PixelOps* ops = nullptr;
+  uint8_t* scratch = nullptr;
+  int64_t* mask_targets = nullptr;
+};
+
+// `batch` has no images yet.
+void launch_planned(Unfinished batch, const PlannedExtras& extras, const KernelOutput& output);
 void launch_finish(const Unfinished& batch, const KernelOutput& output);
 
 }  // namespace ferry::detail

@@ -6,8 +6,7 @@ namespace ferry::detail {
 
 bool has_kernels() { return false; }
 
-void launch_planned(Unfinished batch, const PixelOps* /*ops*/, uint8_t* /*scratch*/,
-                    const KernelOutput& output) {
+void launch_planned(Unfinished batch, const PlannedExtras& /*extras*/, const KernelOutput& output) {
   launch_finish(batch, output);
 }
 

@@ -1,5 +1,6 @@
 #include <ferry/loader/detail/kernels.h>
 
+#include <ferry/feed/mask_options.h>
 #include <ferry/kernels/augment.h>
 
 namespace ferry::detail {
@@ -14,18 +15,22 @@ kernels::Dtype kernel_dtype(c10::ScalarType dtype) {
 
 bool has_kernels() { return true; }
 
-void launch_planned(Unfinished batch, const PixelOps* ops, uint8_t* scratch,
-                    const KernelOutput& output) {
-  const kernels::Squares squares{batch.plans, batch.count, batch.width, output.channels};
+void launch_planned(Unfinished batch, const PlannedExtras& extras, const KernelOutput& output) {
+  const auto [pixel_bytes, ops, scratch, mask_targets] = extras;
+  const auto height = static_cast<int>(batch.pixels_each / batch.width);
+  const kernels::Crops crops{batch.plans, batch.count,     batch.width,
+                             height,      output.channels, pixel_bytes};
+  if (mask_targets != nullptr)
+    kernels::crop_masks(crops, ops, kIgnoredTarget, mask_targets, output.stream);
   if (scratch == nullptr) {
-    kernels::crop_and_normalize(squares, batch.normalization, kernel_dtype(output.dtype),
-                                output.data, output.stream);
+    kernels::crop_and_normalize(crops, batch.normalization, kernel_dtype(output.dtype), output.data,
+                                output.stream);
     return;
   }
-  kernels::crop(squares, scratch, output.stream);
+  kernels::crop(crops, scratch, output.stream);
   if (ops != nullptr) {
     uint8_t* spare = scratch + batch.count * batch.pixels_each * output.channels;
-    kernels::apply_ops(squares, ops, scratch, spare, output.stream);
+    kernels::apply_ops(crops, ops, scratch, spare, output.stream);
   }
   batch.images = scratch;
   launch_finish(batch, output);
