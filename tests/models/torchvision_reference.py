@@ -22,6 +22,13 @@ def scores_of(model: torch.nn.Module, images: torch.Tensor) -> torch.Tensor:
     return result["out"] if isinstance(result, dict) else result
 
 
+def in_ferrys_order(_: torch.nn.Module, inputs: tuple[torch.Tensor]) -> torch.Tensor:
+    """Dropout draws its mask in memory order."""
+    (features,) = inputs
+    layout = torch.channels_last if features.dim() == 4 else torch.contiguous_format
+    return features.contiguous(memory_format=layout)
+
+
 def check_initialisation(ours: dict[str, torch.Tensor], theirs: dict[str, torch.Tensor]) -> None:
     for key, expected in theirs.items():
         actual = ours[key]
@@ -42,6 +49,9 @@ def reference(model: torch.nn.Module) -> dict[str, torch.Tensor]:
             value.add_(torch.rand_like(value) * 0.2)
     saved = {f"before.{key}": value.clone() for key, value in model.state_dict().items()}
     model.double()
+    for module in model.modules():
+        if isinstance(module, torch.nn.Dropout):
+            module.register_forward_pre_hook(in_ferrys_order)
     saved["images"] = torch.randn(3, 3, 45, 38, dtype=torch.float64)
     torch.manual_seed(SEED)
     scores = scores_of(model, saved["images"])
@@ -50,7 +60,7 @@ def reference(model: torch.nn.Module) -> dict[str, torch.Tensor]:
     for key, weight in model.named_parameters():
         saved[f"gradient_norm.{key}"] = weight.grad.norm()
     with torch.no_grad():
-        saved["inference"] = scores_of(model.eval(), saved["images"])
+        saved["inference"] = scores_of(model.eval(), saved["images"]).contiguous()
     return saved
 
 
