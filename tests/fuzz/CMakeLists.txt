@@ -22,6 +22,7 @@ foreach(source IN LISTS targets)
   add_dependencies(fuzzers fuzz_${name})
   if(NOT FERRY_SANITIZE MATCHES fuzzer)
     add_test(NAME "fuzz: ${name}" COMMAND fuzz_${name})
-    set_tests_properties("fuzz: ${name}" PROPERTIES LABELS fuzz TIMEOUT 300)
+    set_tests_properties("fuzz: ${name}" PROPERTIES LABELS fuzz TIMEOUT 300
+      WORKING_DIRECTORY "${PROJECT_SOURCE_DIR}")
   endif()
 endforeach()

@@ -10,9 +10,12 @@
 #include <ferry/base/files.h>
 #include <ferry/base/log.h>
 #include <ferry/base/text.h>
+#include <ferry/deploy/prediction_log.h>
+#include <ferry/deploy/weights.h>
 #include <ferry/doctor/environment.h>
 #include <ferry/experiment/run_watch.h>
 #include <ferry/platform/windows_path.h>
+#include <ferry/report/reporter.h>
 #include <ferry/run/folder.h>
 #include <ferry/train/precision.h>
 
@@ -48,6 +51,15 @@ std::string repeatable_config(Settings settings) {
   // A run is never overwritten, so a repeat needs a folder of its own.
   settings.run_dir.clear();
   return write_yaml([&](Keys& keys) { declare(keys, settings); });
+}
+
+// Also settles what they decide.
+std::optional<Weights> open_initial_weights(Settings& settings) {
+  if (settings.weights.empty()) return std::nullopt;
+  Weights weights = open_weights(settings.weights);
+  settings.weights = weights.source;
+  fit_to_weights(weights, settings.loader, settings.model);
+  return weights;
 }
 
 void announce(const Settings& settings, const Model& model, const Loader& train) {
@@ -88,6 +100,7 @@ Summary Experiment::run(bool resume) {
 
   // CUDA starts, the data is staged and the first batches are decoded, all at once.
   Hardware hardware(settings);
+  std::optional<Weights> weights = open_initial_weights(settings);
   const Source source = open_and_fit(settings);
   const at::ScalarType dtype = dtype_of(settings.train.precision);
   Loader train(source.train, settings.loader, Split::training, hardware.device(), dtype);
@@ -98,6 +111,7 @@ Summary Experiment::run(bool resume) {
   }
   at::manual_seed(settings.seed);
   Model model = make_model(settings.model, model_shape(settings, source.classes.size()));
+  if (weights) load_weights(model, *std::exchange(weights, std::nullopt));
   model.freeze(settings.freeze);
   // The optimizer would find this too, but only once the run folder is there.
   for (const auto& [layer, factor] : settings.optimizer.lr_factors) {
@@ -115,6 +129,7 @@ Summary Experiment::run(bool resume) {
                   .val_samples = static_cast<int64_t>(source.val ? source.val->size() : 0),
                   .facts = {{"stage", source.stage},
                             {"device", hardware.name()},
+                            {"model", settings.model.name},
                             {"precision", name_of(settings.train.precision)},
                             {"status", "unfinished"}}};
   write_atomically(run_folder_ / "config.yaml", repeatable_config(settings));
@@ -123,10 +138,17 @@ Summary Experiment::run(bool resume) {
   // Already now, so that the weights of a run that was cut off can be used.
   write_atomically(run_folder_ / "summary.json", summary_json(summary));
 
-  Trainer trainer(model, make_task(settings, source.classes), settings.optimizer, settings.train);
+  const Task task = make_task(settings, source.classes);
+  const auto predictions = val ? std::make_unique<PredictionLog>(*val) : nullptr;
+  Trainer trainer(model, val ? predictions->watch(task) : task, settings.optimizer, settings.train);
   RunWatch watch(trainer, train, val.get(), hardware);
+  report::Reporter reporter(run_folder_, summary, source.val,
+                            {*settings.loader.channels, *settings.loader.intensity_range});
+  trainer.on_epoch_end([&](const Metrics& metrics) {
+    reporter.add_epoch(metrics, val ? predictions->take() : std::vector<report::Prediction>());
+  });
   try {
-    summary.metrics = trainer.fit(train, val.get(), &folder);
+    summary.metrics = trainer.fit(train, predictions.get(), &folder);
   } catch (const std::exception& failure) {
     // The caller reports it, but by then train.log is closed.
     log::debug(failure.what());
@@ -135,12 +157,15 @@ Summary Experiment::run(bool resume) {
 
   summary.facts["status"] = "finished";
   summary.skipped_files = skipped_names(train, val.get());
+  std::string verdict;
   if (const auto bottleneck = watch.bottleneck(*settings_, settings, source.stage)) {
-    log::info(doctor::describe(*bottleneck));
+    verdict = doctor::describe(*bottleneck);
+    log::info(verdict);
     summary.facts["bottleneck"] = bottleneck->name;
     summary.facts["suggested_setting"] = bottleneck->setting;
   }
   write_atomically(run_folder_ / "summary.json", summary_json(summary));
+  reporter.finish(summary, verdict);
   return summary;
 }
 

@@ -78,6 +78,7 @@ void declare(Keys& keys, Settings& settings) {
   }
   keys.section("model", [&](Keys& model) {
     declare(model, settings.model);
+    model.add("weights", settings.weights);
     model.add("freeze", settings.freeze);
     model.add("window", settings.window, Range::at_least(32));
     if (model_kind(settings.model.name) != settings.task) {

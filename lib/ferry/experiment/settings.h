@@ -18,6 +18,7 @@ struct Settings {
   int64_t seed = 0;
   std::string device = "auto";
   ModelOptions model;
+  std::string weights;
   std::vector<std::string> freeze;
   SourceOptions source;
   LoaderOptions loader;

@@ -117,7 +117,9 @@ std::string facts_section(const Summary& summary) {
   if (!summary.skipped_files.empty()) {
     add("unreadable, skipped", human_count(std::ssize(summary.skipped_files)));
   }
-  for (const auto& [name, value] : summary.facts) add(name, value);
+  for (const auto& [name, value] : summary.facts) {
+    if (name != "status") add(name, value);
+  }
   return R"(<section class="card" id="run"><h2>The run</h2><dl>)" + html + "</dl></section>\n";
 }
 

@@ -1,0 +1,108 @@
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <cmath>
+
+#include <ferry/base/error.h>
+#include <ferry/base/log.h>
+#include <ferry/base/stop.h>
+#include <ferry/base/text.h>
+#include <ferry/deploy/prediction_log.h>
+#include <ferry/experiment/hardware.h>
+#include <ferry/report/json.h>
+#include <ferry/run/display.h>
+#include <ferry/train/precision.h>
+#include <ferry/train/validator.h>
+
+#include "trained_run.h"
+
+namespace ferry::cli {
+namespace {
+
+// Other data may lack some classes, which would shift the numbers of the rest.
+class Relabelled final : public Dataset {
+ public:
+  Relabelled(std::shared_ptr<const Dataset> inner, const std::vector<std::string>& names,
+             const std::vector<std::string>& known)
+      : inner_(std::move(inner)) {
+    for (const std::string& name : names) {
+      labels_.push_back(std::ranges::find(known, name) - known.begin());
+      if (labels_.back() < std::ssize(known)) continue;
+      const std::string nearest = nearest_name(name, known);
+      throw InputError(fmt::format("the data has the class `{}`, which the run never saw", name),
+                       nearest.empty() ? "leave it out; `ferry predict` takes images of any kind"
+                                       : fmt::format("the run calls one `{}`", nearest));
+    }
+  }
+
+  size_t size() const override { return inner_->size(); }
+  int64_t label(size_t index) const override { return labels_.at(inner_->label(index)); }
+  void read(size_t index, Record& record) const override { inner_->read(index, record); }
+  std::string name(size_t index) const override { return inner_->name(index); }
+  void will_read(std::span<const uint32_t> order) const override { inner_->will_read(order); }
+
+ private:
+  std::shared_ptr<const Dataset> inner_;
+  std::vector<int64_t> labels_;
+};
+
+void print_table(const Metrics& metrics, const report::Findings& findings,
+                 const std::vector<std::string>& classes) {
+  const auto percent = [](double share) {
+    return std::isnan(share) ? "-" : fmt::format("{:.2f}%", 100 * share);
+  };
+  fmt::print("{:>8} {:>8} {:>10}  class\n", "images", "recall", "precision");
+  const std::vector<report::ClassScore> scores = score_classes(findings, classes.size());
+  int64_t samples = 0;
+  for (size_t index = 0; index < classes.size(); ++index) {
+    const report::ClassScore& score = scores[index];
+    samples += score.samples;
+    fmt::print("{:>8} {:>8} {:>10}  {}\n", human_count(score.samples), percent(score.recall()),
+               percent(score.precision()), classes[index]);
+  }
+  fmt::print("{} on {} images\n", describe_metrics(metrics, "val_"), human_count(samples));
+}
+
+int evaluate(Arguments& arguments) {
+  RunChoice choice(arguments);
+  std::vector<std::string> overrides;
+  bool as_json = false;
+  arguments.list("overrides", overrides, "key=value, such as data.root=FOLDER for other images");
+  arguments.flag("--json", as_json, "Print JSON, with the confusion matrix");
+  arguments.parse();
+  if (sets_key(overrides, "data.root") && !sets_key(overrides, "data.val_fraction")) {
+    overrides.emplace_back("data.val_fraction=0");
+  }
+
+  TrainedRun run(choice, overrides);
+  Settings& settings = run.settings;
+  stop_on_signals();
+  Hardware hardware(settings);
+  const Source source = open_source(settings.source);
+  if (!source.val) log::info("evaluating every image, since none is set aside for validation");
+  Loader loader(std::make_shared<Relabelled>(source.val ? source.val : source.train, source.classes,
+                                             run.classes),
+                settings.loader, Split::validation, hardware.device(),
+                dtype_of(settings.train.precision));
+  const Model model = run.load_model();
+  hardware.wait_until_ready();
+
+  const ComputeStream stream(hardware.device());
+  model.to(hardware.device());
+  PredictionLog predictions(loader);
+  Validator validator(model, predictions.watch(make_task(settings, run.classes)),
+                      {hardware.device(), settings.train.precision, *settings.train.cuda_graph});
+  const Metrics metrics = validator.run(predictions);
+  const report::Findings findings = report::examine(predictions.take(), 0);
+  if (as_json) {
+    fmt::print("{}\n", evaluation_json(metrics, findings, run.classes));
+  } else {
+    print_table(metrics, findings, run.classes);
+  }
+  return 0;
+}
+
+const Command command("eval", "Measure a run's model on validation data", evaluate);
+
+}  // namespace
+}  // namespace ferry::cli

@@ -1,0 +1,37 @@
+// What `eval`, `predict` and `export` share.
+#pragma once
+
+#include <filesystem>
+#include <string>
+#include <vector>
+
+#include <ferry/experiment/settings.h>
+
+#include "command.h"
+
+namespace ferry::cli {
+
+struct RunChoice {
+  // Names the arguments that fill it.
+  explicit RunChoice(Arguments& arguments);
+
+  std::string folder;
+  bool best = false;
+};
+
+// A run that has saved weights, finished or not.
+struct TrainedRun {
+  // The device is chosen anew, and nothing is cached, unless `overrides` say otherwise.
+  TrainedRun(const RunChoice& choice, const std::vector<std::string>& overrides);
+
+  // On the CPU, in evaluation mode.
+  Model load_model() const;
+
+  std::filesystem::path weights;
+  Settings settings;
+  std::vector<std::string> classes;
+};
+
+bool sets_key(const std::vector<std::string>& overrides, const std::string& key);
+
+}  // namespace ferry::cli

@@ -1,0 +1,1 @@
+ferry_module(deploy USES data report loader train models)
