@@ -24,6 +24,7 @@
 #include <ferry/doctor/detail/nvidia.h>
 #include <ferry/doctor/detail/versions.h>
 #include <ferry/experiment/settings.h>
+#include <ferry/ops/detail/fast_path.h>
 #include <ferry/ops/fused.h>
 #include <ferry/platform/resources.h>
 #include <ferry/tensor/autocast.h>
@@ -109,28 +110,34 @@ void run_kernel() {
   say("kernel", "summed a million numbers exactly");
 }
 
-at::Tensor convolve_and_normalize(const at::Tensor& images, const at::Tensor& weight) {
-  const auto ones = [&] { return at::ones({weight.size(0)}, weight.options()); };
-  return convolve_normalize(images, {.weight = weight, .padding = 1},
-                            {ones(), ones(), ones(), ones()}, {.activation = Activation::relu})
-      .main;
+at::Tensor random_channels_last(at::IntArrayRef shape) {
+  return at::randn(shape).contiguous(at::MemoryFormat::ChannelsLast);
 }
 
-void run_convolutions() {
-  const at::Tensor images = at::randn({4, 16, 32, 32}).contiguous(at::MemoryFormat::ChannelsLast);
-  const at::Tensor weight = at::randn({32, 16, 3, 3}).contiguous(at::MemoryFormat::ChannelsLast);
-  step("convolution", [&] {
-    const at::Tensor result =
-        at::cudnn_convolution(images.cuda(), weight.cuda(), {1, 1}, {1, 1}, {1, 1}, 1,
-                              /*benchmark=*/false, /*deterministic=*/false, /*allow_tf32=*/false);
-    say("convolution", compare(result, at::conv2d(images, weight, {}, 1, 1), 1e-4));
-  });
-  step("own_kernel", [&] {
-    const at::Tensor expected = convolve_and_normalize(images, weight);
-    const Autocast half(at::kCUDA, at::kHalf);
-    say("own_kernel",
-        compare(convolve_and_normalize(images.cuda(), weight.cuda()), expected, 1e-2));
-  });
+// Not a fused convolution, whose search for a plan would write to the cache.
+void run_own_kernel() {
+  if (!fusion_enabled()) return;
+  const auto state_on = [](at::Device device) {
+    const auto ones = [&] { return at::ones({16}, device); };
+    return Normalization{ones(), ones(), ones(), ones()};
+  };
+  const at::Tensor images = random_channels_last({4, 16, 32, 32});
+  const at::Tensor expected = normalize(images, state_on(at::kCPU)).main;
+  const Autocast half(at::kCUDA, at::kHalf);
+  // A build without nvcc has no kernels of its own.
+  if (const auto result =
+          fast_path::normalize(images.cuda().to(at::kHalf), state_on(at::kCUDA), {})) {
+    say("own_kernel", compare(result->main, expected, 1e-2));
+  }
+}
+
+void run_convolution() {
+  const at::Tensor images = random_channels_last({4, 16, 32, 32});
+  const at::Tensor weight = random_channels_last({32, 16, 3, 3});
+  const at::Tensor result =
+      at::cudnn_convolution(images.cuda(), weight.cuda(), {1, 1}, {1, 1}, {1, 1}, 1,
+                            /*benchmark=*/false, /*deterministic=*/false, /*allow_tf32=*/false);
+  say("convolution", compare(result, at::conv2d(images, weight, {}, 1, 1), 1e-4));
 }
 
 at::Tensor host_block(bool pinned) {
@@ -165,7 +172,8 @@ void pin_memory() {
 void prove_gpu() {
   step("card", open_card);
   step("kernel", run_kernel);
-  run_convolutions();
+  step("own_kernel", run_own_kernel);
+  step("convolution", run_convolution);
   step("upload", [] { say("upload.pageable", time_upload(host_block(false))); });
   step("pinned", pin_memory);
 }

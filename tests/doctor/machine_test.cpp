@@ -131,8 +131,9 @@ TEST_CASE("a config that training would refuse is an error") {
 TEST_CASE("the GPU proof passes", "[gpu]") {
   const Diagnosis diagnosis = diagnose({});
   SKIP_UNLESS(std::ranges::count(diagnosis.findings, "gpu.card", &Finding::id) > 0, "needs a GPU");
-  for (const char* id : {"proof.card", "proof.kernel", "proof.own_kernel", "proof.convolution",
-                         "proof.upload_speed"}) {
+  INFO(to_text(diagnosis));
+  CHECK_FALSE(diagnosis.has_error());
+  for (const char* id : {"proof.card", "proof.kernel", "proof.convolution", "proof.upload_speed"}) {
     CHECK(find(diagnosis, id).level == Level::ok);
   }
 }

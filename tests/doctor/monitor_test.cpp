@@ -28,7 +28,10 @@ int growth_warnings(const std::function<double(int)>& mib_at) {
   GrowthWatch watch;
   int warnings = 0;
   for (int second = 0; second < 3600; ++second) {
-    warnings += watch.add(second, static_cast<uint64_t>(mib_at(second) * (1 << 20))) ? 1 : 0;
+    warnings +=
+        watch.add(static_cast<double>(second), static_cast<uint64_t>(mib_at(second) * (1 << 20)))
+            ? 1
+            : 0;
   }
   return warnings;
 }
@@ -95,7 +98,7 @@ TEST_CASE("every field of NVML is optional, and a call that hangs does not hold 
 
 TEST_CASE("VRAM that is about to spill is warned of once") {
   const std::string log = test::FakeDriver().run_case("with a watched card", "vram_full").err;
-  CHECK_CONTAINS(log, "spills into system RAM");
+  CHECK(log.find("spills into system RAM") != log.npos);
   CHECK(log.find("spills") == log.rfind("spills"));
 }
 

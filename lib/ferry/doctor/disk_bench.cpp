@@ -105,7 +105,7 @@ class DiskTester {
       made.push_back(scratch / fmt::format("{}.bin", index));
       UncachedFile(made.back(), O_WRONLY | O_CREAT).write(*block_, small_bytes_, 0);
     });
-    if (small_.empty()) small_ = made;
+    if (small_.empty()) small_ = std::move(made);
 
     const fs::path large = scratch / "large.bin";
     const UncachedFile file(large, O_WRONLY | O_CREAT);
@@ -185,7 +185,7 @@ class DiskTester {
 };
 
 fs::path choose_scratch(const DiskBenchOptions& options, const MountTable& mounts) {
-  const fs::path folder = mounts.machine().resolve(options.folder);
+  fs::path folder = mounts.machine().resolve(options.folder);
   const Mount& mount = mounts.find(folder);
   std::error_code ignored;
   const bool is_empty = fs::is_directory(folder) && fs::is_empty(folder, ignored);

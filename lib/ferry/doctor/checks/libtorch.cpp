@@ -27,12 +27,12 @@ std::string install_libtorch(const Exam& exam, const Gpu& gpu, const Card& card,
 
 void report_load_failure(const Exam& exam, const Fields& torch) {
   const std::string failure = torch.text("failure");
-  std::string fix = rebuild();
+  std::string fix;
   for (const char* name : {"LD_LIBRARY_PATH", "LD_PRELOAD"}) {
     if (exam.variable(name).empty()) continue;
-    fix = in_linux(fmt::format("try `unset {}`, since it can put other libraries first", name)) +
-          "\n" + fix;
+    fix += in_linux(fmt::format("try `unset {}`, since it can put other libraries first\n", name));
   }
+  fix += rebuild();
   constexpr std::string_view kLoader = "error while loading shared libraries: ";
   const size_t at = failure.find(kLoader);
   if (at != failure.npos && contains(failure, "cannot open shared object file")) {

@@ -148,7 +148,7 @@ std::string probe_kernel_log(const Exam& exam) {
 
 fs::path probe_cache_folder(const Exam& exam) {
   if (exam.machine.is_live()) return cache_folder();
-  if (const auto own = exam.variable("FERRY_CACHE_DIR"); !own.empty()) return own;
+  if (fs::path own = exam.variable("FERRY_CACHE_DIR"); !own.empty()) return own;
   const fs::path shared = exam.variable("XDG_CACHE_HOME");
   return (shared.empty() ? fs::path(exam.variable("HOME") + "/.cache") : shared) / "ferry";
 }
