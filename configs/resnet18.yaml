@@ -23,5 +23,5 @@ schedule:
   warmup_epochs: 1
 
 train:
-  epochs: auto # 4 for digits, 60 for photographs
+  epochs: auto # 4 for digits, 60 for photographs, more for a small set
   precision: auto

@@ -64,6 +64,21 @@ def write_digits(folder, count):
     return folder
 
 
+def write_blobs(folder, count):
+    """Bright discs in noise, under images/ and with 0/255 masks under masks/."""
+    chance = np.random.default_rng(0)
+    rows, columns = np.mgrid[:32, :40]
+    for name in ("images", "masks"):
+        (folder / name).mkdir(parents=True)
+    for index in range(count):
+        row, column = chance.integers(8, 24, 2)
+        disc = np.hypot(rows - row, columns - column) < chance.integers(5, 10)
+        image = chance.integers(0, 120, (32, 40, 3)) + 130 * disc[..., None]
+        Image.fromarray(image.astype("u1")).save(folder / f"images/{index}.png")
+        Image.fromarray((255 * disc).astype("u1")).save(folder / f"masks/{index}.png")
+    return folder
+
+
 @pytest.fixture(scope="session")
 def digits(tmp_path_factory):
     return write_digits(tmp_path_factory.mktemp("digits"), 200)

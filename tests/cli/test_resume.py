@@ -11,7 +11,7 @@ import time
 from pathlib import Path
 
 import pytest
-from conftest import BIN
+from conftest import BIN, write_blobs
 
 # The full check is FERRY_TEST_KILLS=50.
 KILLS = int(os.environ.get("FERRY_TEST_KILLS", "5"))
@@ -64,6 +64,11 @@ def kill_and_resume(train, words, config):
 
 def test_a_classifier_killed_at_random_ends_as_an_unbroken_one(train, small):
     kill_and_resume(train, [*small, "optimizer.ema=0.9", "augment.mixup=0.2"], "mnist.yaml")
+
+
+def test_a_segmenter_killed_at_random_ends_as_an_unbroken_one(train):
+    root = write_blobs(train.folder / "data", 9)
+    kill_and_resume(train, [f"data.root={root}", "data.batch_size=2"], "unet.yaml")
 
 
 def test_signals_save_and_print_the_command_that_resumes(train, small):

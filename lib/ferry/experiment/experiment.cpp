@@ -68,6 +68,7 @@ void announce(const Settings& settings, const Model& model, const Loader& train)
     parameters += weight.defined() ? weight.numel() : 0;
   }
   log::info("images     " + describe(settings.loader));
+  if (settings.source.masks) log::info("masks      " + describe(settings.loader.masks));
   log::info("pixels     " + train.describe_cache());
   log::info(
       fmt::format("model      {}, {} parameters", settings.model.name, human_count(parameters)));

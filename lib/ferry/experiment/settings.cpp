@@ -10,10 +10,6 @@
 namespace ferry {
 namespace {
 
-// Digits are learnt in a few passes; photographs, from scratch, take many.
-constexpr int64_t kEpochsForDigits = 4;
-constexpr int64_t kEpochsForPhotos = 60;
-
 bool is_device(const std::string& name) {
   constexpr std::string_view kNumbered = "cuda:";
   if (!name.starts_with(kNumbered)) return name == "auto" || name == "cpu" || name == "cuda";
@@ -49,12 +45,28 @@ void fit_class_weights(Settings& settings, const Source& source) {
   std::vector<double>& weights = settings.loss.class_weights;
   if (std::exchange(settings.balance_loss, false)) {
     // ENet's rule (Paszke et al., 2016), which keeps the weights between 1.4 and 50.
-    for (const double share : class_shares(source)) weights.push_back(1 / std::log(1.02 + share));
+    const std::vector<double> shares =
+        settings.source.masks ? settings.loader.masks.shares : class_shares(source);
+    for (const double share : shares) weights.push_back(1 / std::log(1.02 + share));
   }
   if (weights.empty() || weights.size() == source.classes.size()) return;
   throw InputError(c10::str("`loss.class_weights` has ", weights.size(),
                             " values, and the data has ", source.classes.size(), " classes"),
                    "give one for each class, or set loss.balance=true instead");
+}
+
+// Digits are learnt in a few passes, and photographs, from scratch, in many. A small set needs
+// more passes to make up enough steps.
+int64_t fitted_epochs(const Settings& settings, const Dataset& train) {
+  const bool like_digits = settings.source.root.empty() ||
+                           (settings.loader.channels == 1 && settings.loader.image_size <= 32);
+  const int64_t usual_epochs = like_digits ? 4 : 60;
+  const int64_t least_steps = like_digits ? 600 : 1000;
+  constexpr int64_t kMostEpochs = 300;
+  const int64_t step_size = int64_t{settings.loader.batch_size} * settings.train.accumulate;
+  const int64_t steps = std::max<int64_t>(static_cast<int64_t>(train.size()) / step_size, 1);
+  return std::max(std::clamp((least_steps + steps - 1) / steps, usual_epochs, kMostEpochs),
+                  static_cast<int64_t>(2 * settings.train.schedule.warmup_epochs));
 }
 
 void declare_train(Keys& keys, Settings& settings) {
@@ -68,7 +80,9 @@ void declare_train(Keys& keys, Settings& settings) {
 }  // namespace
 
 void declare(Keys& keys, Settings& settings) {
-  keys.choose("task", settings.task, {{"classification", ModelKind::classification}});
+  keys.choose(
+      "task", settings.task,
+      {{"classification", ModelKind::classification}, {"segmentation", ModelKind::segmentation}});
   keys.add("seed", settings.seed);
   keys.add("device", settings.device);
   settings.device = ascii_lower(settings.device);
@@ -106,6 +120,7 @@ Settings read_settings(const Config& config) {
   Settings settings;
   config.read([&](Keys& keys) { declare(keys, settings); });
   settings.source.seed = settings.loader.seed = settings.seed;
+  settings.source.masks = settings.task == ModelKind::segmentation;
   settings.loader.deterministic = settings.train.deterministic;
   settings.optimizer = with_defaults(settings.optimizer);
   return settings;
@@ -118,16 +133,13 @@ Source open_and_fit(Settings& settings) {
                      "set data.val_fraction=0.1, or train.patience=0");
   }
   settings.source.root = source.root;
+  MaskOptions& masks = settings.loader.masks;
+  if (settings.source.masks && masks.names.empty()) masks.names = source.classes;
   fit_to_data(settings.loader, *source.train, source.val.get());
+  if (settings.source.masks) source.classes = masks.names;
   fit_class_weights(settings, source);
-  const ModelShape shape = model_shape(settings, source.classes.size());
-  fit_to_data(settings.model, shape);
-  if (!settings.train.epochs) {
-    const bool like_digits = shape.channels == 1 && shape.height <= 32;
-    settings.train.epochs =
-        std::max(like_digits ? kEpochsForDigits : kEpochsForPhotos,
-                 static_cast<int64_t>(2 * settings.train.schedule.warmup_epochs));
-  }
+  fit_to_data(settings.model, model_shape(settings, source.classes.size()));
+  if (!settings.train.epochs) settings.train.epochs = fitted_epochs(settings, *source.train);
   return source;
 }
 
