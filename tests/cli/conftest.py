@@ -55,7 +55,9 @@ def write_digits(folder, count):
     """The first bundled digits as PNG files in class folders."""
 
     def read(name, header):
-        return np.frombuffer(gzip.decompress((ROOT / "data/mnist" / name).read_bytes())[header:], "u1")
+        return np.frombuffer(
+            gzip.decompress((ROOT / "data/mnist" / name).read_bytes())[header:], "u1"
+        )
 
     images = read("train-images-idx3-ubyte.gz", 16).reshape(-1, 28, 28)
     for index, label in enumerate(read("train-labels-idx1-ubyte.gz", 8)[:count]):

@@ -33,7 +33,9 @@ def assert_same_run(train, run, unbroken):
         for name in (run, unbroken)
     ]
     assert results[0] == results[1]
-    logged = re.findall(r"^\S+ \S+ epoch (\d+)/", (train.folder / run / "train.log").read_text(), re.M)
+    logged = re.findall(
+        r"^\S+ \S+ epoch (\d+)/", (train.folder / run / "train.log").read_text(), re.M
+    )
     assert list(map(int, logged)) == [epoch for epoch, *_ in results[1]]
     assert not list((train.folder / run).rglob("*.partial"))
 

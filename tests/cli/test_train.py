@@ -86,7 +86,9 @@ def test_wrong_input_is_explained_and_leaves_no_run(train, override, message):
 @pytest.mark.parametrize("config", ["mnist.yaml", "resnet18.yaml"])
 def test_a_dataset_smaller_than_a_batch_trains(train, config):
     root = write_digits(train.folder / "few", 12)
-    train(f"data.root={root}", "data.val_fraction=0", "train.epochs=2", "run.dir=run", config=config)
+    train(
+        f"data.root={root}", "data.val_fraction=0", "train.epochs=2", "run.dir=run", config=config
+    )
     summary = train.summary("run")
     assert (summary["train_samples"], summary["val_samples"], summary["step"]) == (12, 0, 2)
 
@@ -106,7 +108,9 @@ def test_a_slow_drive_is_staged_and_gives_the_same_weights(train, small, digits,
     slow = mount(BIN / "slowmount", digits, "{}", 8, 50)
     train(*small, "run.dir=local", "data.workers=1")
     for stage, where in (("auto", ("ext4", "tmpfs")), ("off", ("off",))):
-        train(*small, f"data.root={slow}", f"data.stage={stage}", f"run.dir={stage}", "data.workers=3")
+        train(
+            *small, f"data.root={slow}", f"data.stage={stage}", f"run.dir={stage}", "data.workers=3"
+        )
         assert train.summary(stage)["stage"] in where
         assert train.weights(stage) == train.weights("local")
 

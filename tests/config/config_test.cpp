@@ -111,6 +111,7 @@ TEST_CASE("a mistake is reported with its place and its fix") {
       {"data:\n  root: \"C:\\new\\train\"", "a.yaml:2", "a backslash is an escape"},
       {"seed:1", "a.yaml:1", "a space follows each colon"},
       {"seed: 1\n---\nseed: 2", "a.yaml:3", "remove the `---`"},
+      {"{seed: 1}\n,", "a.yaml:2", "a stray comma"},
       {"base: a.yaml", "a.yaml", "inherits from itself"},
       {"base: resnet81.yaml", "a.yaml:1: no config file", "did you mean `resnet18.yaml`?"},
   }));

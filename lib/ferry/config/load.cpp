@@ -1,9 +1,12 @@
 // From YAML files and overrides to ConfigValues.
 #include <fmt/core.h>
+#include <yaml-cpp/eventhandler.h>
 #include <yaml-cpp/yaml.h>
 
 #include <algorithm>
+#include <optional>
 #include <set>
+#include <sstream>
 
 #include <ferry/base/error.h>
 #include <ferry/base/files.h>
@@ -85,10 +88,42 @@ void refuse_lookalikes(std::string_view text, const std::string& shown) {
   }
 }
 
+// YAML::Load would drop it unsaid, and YAML::LoadAll never returns from a stray comma.
+void refuse_second_document(const std::string& text, const std::string& shown) {
+  struct FirstValue : YAML::EventHandler {
+    using Mark = const YAML::Mark&;
+    using Text = const std::string&;
+    using Style = YAML::EmitterStyle::value;
+    void note(Mark mark) { line = line.value_or(mark.line + 1); }
+    void OnScalar(Mark mark, Text, YAML::anchor_t, Text) override { note(mark); }
+    void OnSequenceStart(Mark mark, Text, YAML::anchor_t, Style) override { note(mark); }
+    void OnMapStart(Mark mark, Text, YAML::anchor_t, Style) override { note(mark); }
+    void OnDocumentStart(Mark mark) override { start = mark.line + 1; }
+    void OnNull(Mark, YAML::anchor_t) override {}
+    void OnAlias(Mark, YAML::anchor_t) override {}
+    void OnSequenceEnd() override {}
+    void OnMapEnd() override {}
+    void OnDocumentEnd() override {}
+
+    std::optional<int> line;
+    int start = 0;
+  };
+  std::istringstream stream(text);
+  YAML::Parser parser(stream);
+  FirstValue first;
+  FirstValue second;
+  parser.HandleNextDocument(first);
+  if (!parser.HandleNextDocument(second)) return;
+  if (const bool only_closes_the_file = !second.line && !parser; only_closes_the_file) return;
+  throw InputError(fmt::format("{}:{}: the config has ended before this line", shown,
+                               second.line.value_or(second.start)),
+                   "remove the `---` above it, or a stray comma");
+}
+
 YAML::Node parse(const std::string& text, const std::string& shown, bool has_lines) {
-  std::vector<YAML::Node> documents;
   try {
-    documents = YAML::LoadAll(text);
+    refuse_second_document(text, shown);
+    return YAML::Load(text);
   } catch (const YAML::Exception& error) {
     const bool escape =
         error.msg.find("escape") != std::string::npos || error.msg.find("hex") != std::string::npos;
@@ -99,16 +134,6 @@ YAML::Node parse(const std::string& text, const std::string& shown, bool has_lin
                : "check the indentation, brackets and quotes here and just above, "
                  "and that a space follows each colon");
   }
-  std::vector<YAML::Node> filled;
-  for (const YAML::Node& document : documents) {
-    if (!document.IsNull()) filled.push_back(document);
-  }
-  if (filled.size() > 1) {
-    throw InputError(
-        fmt::format("{}:{}: a second YAML document starts here", shown, filled[1].Mark().line + 1),
-        "remove the `---` above it");
-  }
-  return filled.empty() ? YAML::Node() : filled.front();
 }
 
 class Collector {

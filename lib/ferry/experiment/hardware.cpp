@@ -16,7 +16,8 @@
 namespace ferry {
 namespace {
 
-constexpr const char* kAskDoctor = "`ferry doctor` finds the cause; device=cpu trains without a GPU";
+constexpr const char* kAskDoctor =
+    "`ferry doctor` finds the cause; device=cpu trains without a GPU";
 
 c10::Device choose_device(const std::string& asked) {
   if (asked == "cpu") return c10::kCPU;
@@ -68,7 +69,8 @@ Hardware::Hardware(Settings& settings)
     name_ = card.name;
     log::info(fmt::format("device     {}: {}, {}", device_.str(), name_, human_bytes(card.memory)));
     if (!FERRY_WITH_KERNELS) {
-      log::warn("Ferry was built without nvcc, so ATen's slower operators stand in for its kernels");
+      log::warn(
+          "Ferry was built without nvcc, so ATen's slower operators stand in for its kernels");
     }
   } else {
     name_ = "cpu";
