@@ -66,7 +66,7 @@ inline std::shared_ptr<Samples> scenes(size_t count, int smallest, int largest, 
     const int width = image.raw->width;
     Record mask{{}, RawShape{image.raw->height, width, 1}};
     for (int pixel = 0; pixel < image.raw->height * width; ++pixel) {
-      const auto square = static_cast<uint64_t>(pixel / width / 16 * 100 + pixel % width / 16);
+      const uint64_t square = pixel / width / 16 * 100 + pixel % width / 16;
       const auto index = KeyedRandom({samples->masks.size(), square}).below(6);
       mask.bytes.push_back(index == 5 ? 255 : index);
       image.bytes[pixel * channels] = 40 * index + 20;

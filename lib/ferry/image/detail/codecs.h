@@ -31,6 +31,16 @@ Raster read_png(Bytes file, Image& storage, std::vector<uint32_t>* palette = nul
 // BMP, TIFF, WebP and PNM, through OpenCV. Anything else is refused, by name where it is known.
 Raster read_other(Bytes file, Image& storage);
 
+// What must be known before OpenCV allocates anything.
+struct OtherHeader {
+  const char* format;
+  int64_t width;
+  int64_t height;
+  int orientation = 1;
+};
+
+OtherHeader read_other_header(Bytes file);
+
 struct JpegHeader {
   Size size;
   bool colour = false;
