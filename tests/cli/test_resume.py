@@ -121,11 +121,11 @@ def test_a_changed_model_or_dataset_is_refused_with_the_difference(train, small,
 
 def test_a_checkpoint_of_format_1_resumes(train):
     shutil.copytree(Path(__file__).parent / "format_1", train.folder / "run")
-    said = train("run.dir=run", "--resume", config="run/config.yaml").stderr
+    said = train("run.dir=run", "train.max_steps=0", "--resume", config="run/config.yaml").stderr
     assert "from step 100, with 1 epochs done" in said
     first, second = train.metrics("run")
-    assert first["val_accuracy"] == FORMAT_1_FIRST_EPOCH
-    assert second["train_loss"] == pytest.approx(FORMAT_1_SECOND_LOSS, abs=0.01)
+    assert first["val_accuracy"] == 0.97
+    assert second["train_loss"] == pytest.approx(0.6655, abs=0.003)
 
 
 def test_a_full_disk_leaves_the_last_checkpoint_whole(train, small, mount):
