@@ -28,10 +28,9 @@ int growth_warnings(const std::function<double(int)>& mib_at) {
   GrowthWatch watch;
   int warnings = 0;
   for (int second = 0; second < 3600; ++second) {
-    warnings +=
-        watch.add(static_cast<double>(second), static_cast<uint64_t>(mib_at(second) * (1 << 20)))
-            ? 1
-            : 0;
+    const double seconds = second;
+    const auto bytes = static_cast<uint64_t>(mib_at(second) * (1 << 20));
+    if (watch.add(seconds, bytes)) ++warnings;
   }
   return warnings;
 }
