@@ -155,7 +155,10 @@ TEST_CASE("symlinks are followed, but not in circles, and odd files are unreadab
   REQUIRE(mkfifo((set / "a/pipe.jpg").c_str(), 0600) == 0);
   SourceOptions options = sandbox.options("set");
   options.stage = GENERATE(Stage::off, Stage::ext4);
-  const Source source = open_source(options);
+  fs::create_symlink("unmounted/c", set / "c");
+  Source source;
+  CHECK_CONTAINS(sandbox.log_of([&] { source = open_source(options); }),
+                 "set/c is a symlink that leads nowhere");
   CHECK(source.classes == std::vector<std::string>{"a", "b"});
   Record record;
   CHECK_CONTAINS(input_error_of([&] { source.train->read(1, record); }), "a/broken.jpg");

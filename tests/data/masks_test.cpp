@@ -100,6 +100,7 @@ TEST_CASE("a missing mask is reported with the file to add") {
   const Masked data({"images/1.jpg", "images/2.jpg", "masks/1_mask.png"});
   CHECK_CONTAINS(data.error(), "images/2.jpg has no mask (1 of 2");
   CHECK_CONTAINS(data.error(), "masks/2_mask.png");
+  CHECK_CONTAINS(data.log_of([&] { open_source(data.options()); }), "task=segmentation");
 }
 
 TEST_CASE("an edited mask changes its sample's version, and is staged anew") {

@@ -1,5 +1,6 @@
 """`ferry stage`, `ferry cache`, and runs that are killed."""
 
+import json
 import signal
 
 import pytest
@@ -112,3 +113,17 @@ def test_the_cache_is_listed_and_pruned(programs, tmp_path):
     assert (tmp_path / "first/file").exists()
     programs.run("ferry", "cache", "clean", code=2)
     programs.run("ferry", "cache", "prune", "--keep", "lots", code=2)
+
+
+def test_the_index_takes_under_200_bytes_a_file(programs, tmp_path):
+    def heap_bytes(count):
+        for label in ("n01440764", "n02102040"):
+            folder = tmp_path / str(count) / "train" / label
+            folder.mkdir(parents=True)
+            (folder / "first.JPEG").write_bytes(b"x")
+            for index in range(1, count // 2):
+                (folder / f"{label}_{index:05d}.JPEG").hardlink_to(folder / "first.JPEG")
+        words = (tmp_path / str(count), "--stage", "ext4", "--stage-threads", 1, "--epochs", 0)
+        return json.loads(programs.run("read_source", *words)[0])["heap_bytes"]
+
+    assert 0 < heap_bytes(22_000) - heap_bytes(2_000) < 200 * 20_000

@@ -118,6 +118,8 @@ TEST_CASE("paths work as people type and paste them") {
   }
   CHECK(user_path(R"(\\wsl.localhost\Ubuntu\home\u\cats)", tree.mounts()) == "/home/u/cats");
   CHECK(user_path(R"(\\wsl$\Ubuntu\home\u\cats)", tree.mounts()) == "/home/u/cats");
+  tree.write("mnt/g/cats/a.jpg", "");
+  CHECK(user_path(R"(G:\cats)", tree.mounts()) == "/mnt/g/cats");
   CHECK(user_path("~/cats", tree.mounts()) == "/home/u/cats");
   CHECK(user_path("/mnt/c/absent", tree.mounts()) == "/mnt/c/absent");
 }

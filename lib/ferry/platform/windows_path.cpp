@@ -46,6 +46,15 @@ std::string normalise(std::string_view windows) {
   return path.starts_with("//?/") ? path.substr(4) : path;
 }
 
+// A drive that reaches its usual place some other way: bound into a container, or as NTFS.
+std::optional<fs::path> under_mnt(const std::string& path, const Machine& machine) {
+  if (!starts_with_drive(path)) return std::nullopt;
+  const std::string point = "/mnt/" + ascii_lower(path.substr(0, 1));
+  std::error_code error;
+  if (fs::is_empty(machine.locate(point), error) || error) return std::nullopt;
+  return point + path.substr(2);
+}
+
 // The names under `folder` that spell `letters` when run together, with backslashes between.
 std::optional<std::string> respell(const fs::path& folder, std::string_view letters) {
   if (letters.empty()) return "";
@@ -128,7 +137,7 @@ std::optional<fs::path> from_windows_path(std::string_view windows, const MountT
     // The whole drive rather than a folder of it that is mounted again elsewhere.
     if (best == nullptr || mount.windows_path.size() < best->windows_path.size()) best = &mount;
   }
-  if (best == nullptr) return std::nullopt;
+  if (best == nullptr) return under_mnt(path, mounts.machine());
   return best->point.string() + path.substr(normalise(best->windows_path).size());
 }
 

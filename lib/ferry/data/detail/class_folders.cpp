@@ -102,6 +102,17 @@ bool are_unlabelled_splits(const std::vector<Subfolder>& folders) {
          std::ranges::any_of(folders, names_training);
 }
 
+void warn_of_masks(const std::vector<std::string>& classes) {
+  const auto masks = std::ranges::find_if(classes, [](const std::string& name) {
+    return is_one_of(ascii_lower(name),
+                     {"masks", "annotations", "trainannot", "segmentationclass"});
+  });
+  if (masks == classes.end()) return;
+  log::warn(fmt::format(
+      "the folder `{}` is taken for a class; to segment, use unet.yaml or task=segmentation",
+      *masks));
+}
+
 void add_validation(const Origin& origin, std::string parent, const std::string& train_parent,
                     Layout& layout) {
   for (const Subfolder& folder : class_folders_in(origin, parent, layout.classes)) {
@@ -135,6 +146,7 @@ std::optional<Layout> read_class_folders(const Origin& origin, const std::string
     for (const uint32_t file : folder.images) layout.train.push_back({file, label});
     layout.classes.push_back(as_utf8(folder.name));
   }
+  warn_of_masks(layout.classes);
   if (!layout.val_origin.empty()) {
     add_validation(origin, join_path(base, layout.val_origin), train_parent, layout);
   }

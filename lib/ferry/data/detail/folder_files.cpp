@@ -125,7 +125,7 @@ class StagedFiles : public DirectFiles {
 
   Outcome settle(uint32_t file, std::vector<uint8_t>& content) const {
     std::unique_lock lock(mutex_);
-    settled_.wait(lock, [&] { return states_[file] != State::busy; });
+    settled_[file % settled_.size()].wait(lock, [&] { return states_[file] != State::busy; });
     if (states_[file] != State::unchecked) return {states_[file]};
     return check_and_record(file, content, lock);
   }
@@ -137,9 +137,11 @@ class StagedFiles : public DirectFiles {
     const auto record = [&](State state) {
       lock.lock();
       states_[file] = state;
-      settled_.notify_all();
+      settled_[file % settled_.size()].notify_all();
+      if (--busy_ == 0) idle_.notify_all();
     };
     states_[file] = State::busy;
+    ++busy_;
     const uint64_t files_to_come = wanted_ - std::min(wanted_, checked_ + 1);
     lock.unlock();
     Outcome outcome{};
@@ -207,7 +209,7 @@ class StagedFiles : public DirectFiles {
     if (--running_ > 0) return;
     queues_ = {};
     // Readers may still be copying the last files themselves.
-    settled_.wait(lock, [&] { return std::ranges::find(states_, State::busy) == states_.end(); });
+    idle_.wait(lock, [&] { return busy_ == 0; });
     if (!drive_failed_ && (checked_ >= wanted_ || !stop.stop_requested())) report();
     const bool wrote = copied_ > 0;
     lock.unlock();
@@ -230,7 +232,10 @@ class StagedFiles : public DirectFiles {
 
   mutable Pack pack_;
   mutable std::mutex mutex_;
-  mutable std::condition_variable settled_;
+  // Many, so that a file's arrival wakes only the reader that waits for it.
+  mutable std::array<std::condition_variable, 251> settled_;
+  mutable std::condition_variable idle_;
+  mutable int busy_ = 0;
   mutable std::vector<State> states_;
   mutable uint64_t checked_ = 0;
   mutable uint64_t copied_ = 0;

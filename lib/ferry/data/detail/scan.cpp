@@ -131,6 +131,11 @@ class Scanner {
                            fs::is_directory(drive_.root() / visit.path / name, ignored))) {
       return enter(visit, name, unsure, contents);
     }
+    if (type == DT_LNK && !is_image_name(name) &&
+        !fs::exists(drive_.root() / visit.path / name, ignored)) {
+      log::warn(fmt::format("{} is a symlink that leads nowhere: is its drive mounted?",
+                            (drive_.root() / visit.path / name).string()));
+    }
     if (type == DT_LNK && !std::exchange(contents.has_linked_file, true)) {
       contents.exits.push_back(join_path(visit.path, name));
     }
