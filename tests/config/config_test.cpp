@@ -67,7 +67,7 @@ TEST_CASE("a file overrides its base, and the command line overrides both") {
 }
 
 TEST_CASE("a Windows path in an override needs no YAML quoting") {
-  CHECK(read_text("", {R"(data.root=C:\new #1: [cats])"}).root == R"(C:\new #1: [cats])");
+  CHECK(read_text("{}", {R"(data.root=C:\new #1: [cats])"}).root == R"(C:\new #1: [cats])");
 }
 
 TEST_CASE("anchors and merge keys work") {
@@ -112,6 +112,7 @@ TEST_CASE("a mistake is reported with its place and its fix") {
       {"seed:1", "a.yaml:1", "a space follows each colon"},
       {"seed: 1\n---\nseed: 2", "a.yaml:3", "remove the `---`"},
       {"{seed: 1}\n,", "a.yaml:2", "a stray comma"},
+      {"# nothing", "a.yaml is empty", "check that it was saved"},
       {"base: a.yaml", "a.yaml", "inherits from itself"},
       {"base: resnet81.yaml", "a.yaml:1: no config file", "did you mean `resnet18.yaml`?"},
   }));
@@ -121,8 +122,8 @@ TEST_CASE("a mistake is reported with its place and its fix") {
 }
 
 TEST_CASE("a wrong override is reported as such") {
-  CHECK_CONTAINS(error_in("", {"optimizer.rl=1"}), "command line: unknown key `optimizer.rl`");
-  CHECK_CONTAINS(error_in("", {"epochs"}), "is not key=value");
+  CHECK_CONTAINS(error_in("{}", {"optimizer.rl=1"}), "command line: unknown key `optimizer.rl`");
+  CHECK_CONTAINS(error_in("{}", {"epochs"}), "is not key=value");
 }
 
 TEST_CASE("a config past a limit is refused quickly") {

@@ -153,7 +153,10 @@ class Collector {
     const std::string text = decode_text(read_file(file, kMaxFileBytes));
     refuse_lookalikes(text, file.string());
     const YAML::Node root = parse(text, file.string(), true);
-    if (root.IsNull()) return;
+    if (root.IsNull()) {
+      throw InputError(fmt::format("{} is empty", file.string()),
+                       "check that it was saved; a config can start as `base: resnet18.yaml`");
+    }
     if (!root.IsMap()) {
       throw InputError(fmt::format("{}:{}: a config holds `key: value` lines", file.string(),
                                    root.Mark().line + 1),
