@@ -57,6 +57,7 @@ int preview(Arguments& arguments) {
   const auto dataset = val ? source.val : source.train;
   if (!dataset) throw InputError("this data has no validation split", "set data.val_fraction=0.1");
   log::info("images     " + describe(settings.loader));
+  if (dataset->has_masks()) log::info("masks      " + describe(settings.loader.masks));
 
   settings.loader.batch_size = count;
   const Preview drawn =

@@ -165,3 +165,22 @@ TEST_CASE("a padded crop reaches every shift, and flips come at their rates") {
   CHECK(*shifts.begin() == std::pair(-2, -2));
   CHECK(flips == Approx(kDraws * 0.25).epsilon(0.1));
 }
+
+TEST_CASE("a scaled crop's region holds every pixel that it needs") {
+  const auto data = noise(40, 20, 150, 4);
+  const AugmentOptions options{.crop = Crop::scaled, .scale_jitter = {0.3, 2.5}, .flip = 0.5};
+  std::vector<uint8_t> from_region(size_t{kSide} * kSide * 4);
+  std::vector<uint8_t> from_whole = from_region;
+  for (uint64_t index = 0; index < data->size(); ++index) {
+    const Record& record = data->records[index];
+    const auto whole =
+        ImageView::packed(record.bytes.data(), {record.raw->width, record.raw->height}, 4);
+    auto [region, mapping] = draw_crop(options, whole.size, kSide, {index});
+    const std::vector<uint8_t> copy = packed(whole.part(region));
+    resample(ImageView::packed(copy.data(), region.size(), 4), mapping, {kSide, kSide},
+             from_region.data());
+    mapping.x.skipped = mapping.y.skipped = 0;
+    resample(whole, mapping, {kSide, kSide}, from_whole.data());
+    CHECK(Difference(from_region, from_whole).largest == 0);
+  }
+}

@@ -37,6 +37,8 @@ def geometry(channels: int) -> None:
         case(source, tv.hflip(resized), "resize", 1, 0)
         case(source, tv.vflip(resized), "resize", 0, 1)
         case(source, tv.center_crop(tv.resize(source, [73]), [SIDE]), "center", 0.875)
+        mask = tv.resize(source[:1], [SIDE, SIDE], v2.InterpolationMode.NEAREST_EXACT)
+        case(torch.cat([source, source[:1]]), torch.cat([resized, mask]), "resize", 0, 0)
     source = picture(channels, SIDE, SIDE)
     case(source, tv.crop(tv.pad(source, [4]), 1, 6, SIDE, SIDE), "shift", 2, -3)
     for angle, x, y, zoom, shear_x, shear_y, centre in [
