@@ -7,7 +7,7 @@
 #include <ferry/base/log.h>
 #include <ferry/base/stop.h>
 #include <ferry/base/text.h>
-#include <ferry/deploy/prediction_log.h>
+#include <ferry/deploy/validation_log.h>
 #include <ferry/experiment/hardware.h>
 #include <ferry/report/json.h>
 #include <ferry/run/display.h>
@@ -51,16 +51,23 @@ void print_table(const Metrics& metrics, const report::Findings& findings,
   const auto percent = [](double share) {
     return std::isnan(share) ? "-" : fmt::format("{:.2f}%", 100 * share);
   };
-  fmt::print("{:>8} {:>8} {:>10}  class\n", "images", "recall", "precision");
+  const char* unit = findings.of_pixels ? "pixels" : "images";
+  const auto print_row = [&](const std::string& count, const std::string& recall,
+                             const std::string& precision, const std::string& iou,
+                             const std::string& name) {
+    fmt::print("{:>13} {:>8} {:>10}{}  {}\n", count, recall, precision,
+               findings.of_pixels ? fmt::format(" {:>8}", iou) : "", name);
+  };
+  print_row(unit, "recall", "precision", "IoU", "class");
   const std::vector<report::ClassScore> scores = score_classes(findings, classes.size());
   int64_t samples = 0;
   for (size_t index = 0; index < classes.size(); ++index) {
     const report::ClassScore& score = scores[index];
     samples += score.samples;
-    fmt::print("{:>8} {:>8} {:>10}  {}\n", human_count(score.samples), percent(score.recall()),
-               percent(score.precision()), classes[index]);
+    print_row(human_count(score.samples), percent(score.recall()), percent(score.precision()),
+              percent(score.iou()), classes[index]);
   }
-  fmt::print("{} on {} images\n", describe_metrics(metrics, "val_"), human_count(samples));
+  fmt::print("{} on {} {}\n", describe_metrics(metrics, "val_"), human_count(samples), unit);
 }
 
 int evaluate(Arguments& arguments) {
@@ -80,20 +87,20 @@ int evaluate(Arguments& arguments) {
   Hardware hardware(settings);
   const Source source = open_source(settings.source);
   if (!source.val) log::info("evaluating every image, since none is set aside for validation");
-  Loader loader(std::make_shared<Relabelled>(source.val ? source.val : source.train, source.classes,
-                                             run.classes),
-                settings.loader, Split::validation, hardware.device(),
+  std::shared_ptr<const Dataset> samples = source.val ? source.val : source.train;
+  if (!run.segments()) samples = std::make_shared<Relabelled>(samples, source.classes, run.classes);
+  Loader loader(samples, settings.loader, Split::validation, hardware.device(),
                 dtype_of(settings.train.precision));
   const Model model = run.load_model();
   hardware.wait_until_ready();
 
   const ComputeStream stream(hardware.device());
   model.to(hardware.device());
-  PredictionLog predictions(loader);
-  Validator validator(model, predictions.watch(make_task(settings, run.classes)),
+  const auto predictions = ValidationLog::of(loader, *samples, run.classes.size());
+  Validator validator(model, predictions->watch(make_task(settings, run.classes)),
                       {hardware.device(), settings.train.precision, *settings.train.cuda_graph});
-  const Metrics metrics = validator.run(predictions);
-  const report::Findings findings = report::examine(predictions.take(), 0);
+  const Metrics metrics = validator.run(*predictions);
+  const report::Findings findings = report::examine(predictions->take(), 0);
   if (as_json) {
     fmt::print("{}\n", evaluation_json(metrics, findings, run.classes));
   } else {

@@ -2,6 +2,7 @@
 
 #include <fmt/ranges.h>
 
+#include <algorithm>
 #include <cmath>
 
 #include <ferry/base/error.h>
@@ -15,6 +16,9 @@ namespace ferry::cli {
 namespace {
 namespace fs = std::filesystem;
 
+// Exporting runs the model on three images of that size.
+constexpr int kLargestSide = 2048;
+
 std::string per_channel(std::vector<double> values, int channels) {
   values.resize(channels, values.front());
   return fmt::format("[{}]", fmt::join(values, ","));
@@ -24,15 +28,18 @@ std::string per_channel(std::vector<double> values, int channels) {
 // take them.
 std::string preprocessing_json(const LoaderOptions& options) {
   const int side = *options.image_size;
-  const std::string resize = options.augment.crop == Crop::none
+  const bool keeps_size = options.augment.crop == Crop::scaled;
+  const std::string resize = keeps_size ? "null"
+                             : options.augment.crop == Crop::none
                                  ? fmt::format("[{0},{0}]", side)
                                  : std::to_string(std::lround(side / *options.center_crop));
   return fmt::format(
       R"({{"exif_transpose":true,"intensity_range":[{}],"mode":"{}","resize":{},)"
       R"("interpolation":"bilinear","antialias":true,"crop":{},"divide_by":255,"mean":{},"std":{},)"
       R"("layout":"NCHW"}})",
-      fmt::join(*options.intensity_range, ","), options.channels == 1 ? "L" : "RGB", resize, side,
-      per_channel(*options.mean, *options.channels), per_channel(*options.std, *options.channels));
+      fmt::join(*options.intensity_range, ","), options.channels == 1 ? "L" : "RGB", resize,
+      keeps_size ? "null" : std::to_string(side), per_channel(*options.mean, *options.channels),
+      per_channel(*options.std, *options.channels));
 }
 
 int export_run(Arguments& arguments) {
@@ -40,10 +47,22 @@ int export_run(Arguments& arguments) {
   std::string typed_file;
   std::vector<std::string> overrides;
   arguments.required("--onnx", typed_file, "The file to write");
+  int height = 0;
+  int width = 0;
+  arguments.optional("--height", height, "Of a segmenter's input; by default the training crop's");
+  arguments.optional("--width", width, "Likewise");
   arguments.list("overrides", overrides, "key=value, such as data.image_size=288");
   arguments.parse();
 
   const TrainedRun run(choice, overrides);
+  if ((height != 0 || width != 0) && run.settings.loader.augment.crop != Crop::scaled) {
+    throw InputError("--height and --width are for a model that takes images at their own size",
+                     "for another square, give data.image_size");
+  }
+  if (std::min(height, width) < 0 || std::max(height, width) > kLargestSide) {
+    throw InputError(fmt::format("--height and --width go from 1 to {}", kLargestSide),
+                     "take a larger image in tiles");
+  }
   const fs::path file = user_path(typed_file);
   // A slip of the shell's completion must not replace the weights.
   if (std::error_code ignored; fs::exists(file, ignored) && file.extension() != ".onnx") {
@@ -52,16 +71,18 @@ int export_run(Arguments& arguments) {
   }
   std::error_code ignored;
   fs::create_directories(file.parent_path(), ignored);
-  const ModelShape shape = model_shape(run.settings, run.classes.size());
+  ModelShape shape = model_shape(run.settings, run.classes.size());
+  if (height != 0) shape.height = height;
+  if (width != 0) shape.width = width;
   export_onnx(run.load_model(), {shape.channels, shape.height, shape.width}, file,
               {{"ferry_format", "1"},
                {"model", run.settings.model.name},
-               {"task", "classification"},
+               {"task", run.segments() ? "segmentation" : "classification"},
                {"classes", report::json_list(run.classes)},
                {"preprocessing", preprocessing_json(run.settings.loader)}});
-  fmt::print("wrote {} ({}): batch x {} x {} x {} images to {} logits each\n", file.string(),
+  fmt::print("wrote {} ({}): batch x {} x {} x {} images to {} logits {}\n", file.string(),
              human_bytes(fs::file_size(file)), shape.channels, shape.height, shape.width,
-             shape.classes);
+             shape.classes, run.segments() ? "a pixel" : "each");
   return 0;
 }
 

@@ -1,15 +1,18 @@
 #include <c10/core/GradMode.h>
 #include <fmt/format.h>
 
-#include <algorithm>
+#include <numeric>
 
+#include <ferry/base/error.h>
 #include <ferry/base/log.h>
 #include <ferry/base/stop.h>
 #include <ferry/base/text.h>
 #include <ferry/deploy/image_files.h>
+#include <ferry/deploy/validation_log.h>
 #include <ferry/experiment/hardware.h>
 #include <ferry/loader/loader.h>
 #include <ferry/platform/windows_path.h>
+#include <ferry/report/mask_folder.h>
 #include <ferry/report/prediction_table.h>
 #include <ferry/tensor/autocast.h>
 #include <ferry/train/precision.h>
@@ -27,22 +30,66 @@ bool is_override(const std::string& word) {
   return end > 0 && end != word.npos && word[end] == '=' && !fs::exists(word, ignored);
 }
 
-int64_t classify(const Model& model, Loader& loader, const Dataset& images, at::ScalarType dtype,
+// Its pictures would be taken for images by the next run, or by training.
+void refuse_out_among_images(const fs::path& out, const std::vector<fs::path>& paths) {
+  for (const fs::path& path : paths) {
+    const fs::path inner =
+        fs::weakly_canonical(fs::absolute(out)).lexically_relative(fs::canonical(path));
+    if (inner.empty() || *inner.begin() == "..") continue;
+    throw InputError(fmt::format("--out {} is within {}", out.string(), path.string()),
+                     "name a folder outside the images");
+  }
+}
+
+void add_classes(const at::Tensor& outputs, const std::vector<std::string>& names,
                  report::PredictionTable& table) {
+  const at::Tensor probabilities = outputs.softmax(1, at::kFloat).cpu().contiguous();
+  const auto classes = static_cast<size_t>(probabilities.size(1));
+  for (size_t row = 0; row < names.size(); ++row) {
+    table.add(names[row], {probabilities.const_data_ptr<float>() + row * classes, classes});
+  }
+}
+
+void add_mask(const at::Tensor& scores, const at::Tensor& pixels, const std::string& name,
+              report::MaskFolder& masks, report::PredictionTable& table) {
+  const at::Tensor classes = scores.argmax(0).to(at::kByte).cpu().contiguous();
+  const at::Tensor image = pixels.cpu().contiguous();
+  const Size size{static_cast<int>(image.size(1)), static_cast<int>(image.size(0))};
+  masks.add(name, ImageView::packed(image.const_data_ptr<uint8_t>(), size, 3),
+            {classes.const_data_ptr<uint8_t>(), static_cast<size_t>(size.area())}, table);
+}
+
+std::vector<std::string> names_of(const Dataset& images, const std::vector<uint32_t>& samples) {
+  std::vector<std::string> names;
+  names.reserve(samples.size());
+  for (const uint32_t sample : samples) names.push_back(images.name(sample));
+  return names;
+}
+
+// Returns how many images could be read.
+int64_t fill(report::PredictionTable& table, const fs::path& out, const TrainedRun& run,
+             const Dataset& images, Loader& loader) {
+  std::optional<report::MaskFolder> masks;
+  if (run.segments()) {
+    std::vector<uint32_t> all(images.size());
+    std::iota(all.begin(), all.end(), 0);
+    masks.emplace(out, names_of(images, all), run.classes.size());
+  }
+  const Model model = run.load_model();
+  const Task task = make_task(run.settings, run.classes);
   const c10::NoGradGuard no_grad;
   const ComputeStream stream(loader.device());
   model.to(loader.device());
-  const Autocast autocast(loader.device().type(), dtype);
+  const Autocast autocast(loader.device().type(), dtype_of(run.settings.train.precision));
   int64_t done = 0;
   for (const Batch& batch : loader.epoch(0)) {
     throw_if_stopped();
-    const at::Tensor probabilities =
-        model.forward(batch.inputs).softmax(1, at::kFloat).cpu().contiguous();
-    const auto classes = static_cast<size_t>(probabilities.size(1));
-    const float* row = probabilities.const_data_ptr<float>();
-    for (const uint32_t sample : loader.last_samples()) {
-      table.add(images.name(sample), {row, classes});
-      row += classes;
+    const at::Tensor outputs = task.infer(model, batch.inputs);
+    const std::vector<std::string> names = names_of(images, loader.last_samples());
+    if (masks) {
+      add_mask(outputs[0], pixels_of(batch.inputs[0], loader.options()), names[0], *masks, table);
+    } else {
+      add_classes(outputs, names, table);
     }
     done += batch.size();
     log::status(fmt::format("{} of {} images", human_count(done), human_count(images.size())));
@@ -56,7 +103,7 @@ int predict(Arguments& arguments) {
   std::vector<std::string> words;
   std::string out;
   arguments.list("paths", words, "Images or folders of them; also key=value, such as device=cpu");
-  arguments.required("--out", out, "The folder to write predictions.csv into");
+  arguments.required("--out", out, "The folder for predictions.csv, and any masks");
   arguments.parse();
   std::vector<std::string> overrides;
   std::vector<fs::path> paths;
@@ -73,24 +120,30 @@ int predict(Arguments& arguments) {
   TrainedRun run(choice, overrides);
   stop_on_signals();
   const std::shared_ptr<const Dataset> images = open_image_files(paths);
-  const fs::path file = user_path(out) / "predictions.csv";
-  report::PredictionTable table(file, run.classes);
+  const fs::path folder = user_path(out);
+  if (run.segments()) {
+    refuse_out_among_images(folder, paths);
+    // Images of unequal sizes would be padded.
+    run.settings.loader.batch_size = 1;
+  }
+  using Rows = report::PredictionTable::Rows;
+  report::PredictionTable table(folder / "predictions.csv", run.classes,
+                                run.segments() ? Rows::masks : Rows::classes);
   Hardware hardware(run.settings);
-  const at::ScalarType dtype = dtype_of(run.settings.train.precision);
-  Loader loader(images, run.settings.loader, Split::validation, hardware.device(), dtype);
-  const Model model = run.load_model();
+  Loader loader(images, run.settings.loader, Split::validation, hardware.device(),
+                dtype_of(run.settings.train.precision));
   hardware.wait_until_ready();
 
-  const int64_t classified = classify(model, loader, *images, dtype, table);
+  const int64_t done = fill(table, folder, run, *images, loader);
   const std::vector<SkippedFile> skipped = loader.skipped_files();
   for (const SkippedFile& image : skipped) table.add_failure(image.name, image.reason);
   table.publish();
-  fmt::print("classified {} of {} images; results are in {}\n", human_count(classified),
-             human_count(images->size()), file.string());
+  fmt::print("{} {} of {} images; results are in {}\n", run.segments() ? "segmented" : "classified",
+             human_count(done), human_count(images->size()), (folder / "predictions.csv").string());
   return 0;
 }
 
-const Command command("predict", "Classify images with a run's model", predict);
+const Command command("predict", "Classify or segment images with a run's model", predict);
 
 }  // namespace
 }  // namespace ferry::cli

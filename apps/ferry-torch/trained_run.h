@@ -24,6 +24,7 @@ struct TrainedRun {
   // The device is chosen anew, and nothing is cached, unless `overrides` say otherwise.
   TrainedRun(const RunChoice& choice, const std::vector<std::string>& overrides);
 
+  bool segments() const { return settings.task == ModelKind::segmentation; }
   // On the CPU, in evaluation mode.
   Model load_model() const;
 

@@ -28,7 +28,7 @@
 #include <ferry/base/error.h>
 #include <ferry/deploy/export.h>
 #include <ferry/deploy/image_files.h>
-#include <ferry/deploy/prediction_log.h>
+#include <ferry/deploy/validation_log.h>
 #include <ferry/deploy/weights.h>
 #include <ferry/tensor/gpu.h>
 #include <ferry/tensor/state.h>
@@ -222,12 +222,12 @@ void check_prediction_log(at::Device device) {
     const at::Tensor score = (images.mean({2, 3}) - 20.5) / 10;
     return at::cat({score * 0, score}, 1);
   });
-  PredictionLog log(loader);
-  Validator validator(model, log.watch(classification()),
+  const auto log = ValidationLog::of(loader, Shades(), 2);
+  Validator validator(model, log->watch(classification()),
                       {device, Precision::fp32, device.is_cuda()});
   for (int pass = 0; pass < 3; ++pass) {
-    validator.run(log);
-    const std::vector<report::Prediction> predictions = log.take();
+    validator.run(*log);
+    const std::vector<report::Prediction> predictions = log->take().predictions;
     REQUIRE(predictions.size() == 49);
     for (const report::Prediction& one : predictions) {
       const double odd = 1 / (1 + std::exp((20.5 - one.sample) / 10));

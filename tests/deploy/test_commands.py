@@ -4,7 +4,6 @@ import csv
 import json
 import re
 import shutil
-import subprocess
 from urllib.parse import unquote
 
 import pytest
@@ -123,37 +122,9 @@ def test_tensorboard_reads_each_epoch_once(run):
         assert [scalar.value for scalar in scalars] == pytest.approx(expected)
 
 
-MEASURE = """<script>onload = () => {
-  const page = frames[0].document, all = (what) => [...page.querySelectorAll(what)];
-  document.body.textContent = JSON.stringify({
-    title: page.title,
-    curves: all(".line").filter((line) => line.getBBox().width > 300).length,
-    dots: all("figure:first-child g:first-of-type circle").length,
-    pictures: all("img").map((picture) => picture.naturalWidth),
-    rows: all("#confusion tbody th").map((cell) => encodeURIComponent(cell.textContent)),
-    counted: all("#confusion td[title]").reduce((sum, cell) => sum + +cell.textContent, 0),
-    bar: all(".bar div").reduce((sum, part) => sum + part.offsetWidth, 0),
-    overflows: page.documentElement.scrollWidth > page.documentElement.clientWidth,
-  });
-}</script><iframe src="report.html" width="WIDTH" height="800"></iframe>"""
-
-
 @pytest.mark.parametrize("width", [1200, 420])
-def test_the_report_renders_in_a_browser(run, classes, tmp_path, width):
-    browser = shutil.which("chromium") or shutil.which("google-chrome")
-    # A snap sees neither /tmp nor its files.
-    if not browser or browser.startswith("/snap/"):
-        pytest.skip("needs chromium")
-    # Alone in its folder, so that it can lean on no other file.
-    shutil.copy(run / "report.html", tmp_path)
-    (tmp_path / "measure.html").write_text(MEASURE.replace("WIDTH", str(width)))
-    command = [browser, "--headless", "--no-sandbox", "--disable-gpu", "--dump-dom"]
-    command += ["--disable-background-networking", "--host-resolver-rules=MAP * ~NOTFOUND"]
-    command += ["--allow-file-access-from-files", f"--user-data-dir={tmp_path / 'profile'}"]
-    command += [(tmp_path / "measure.html").as_uri()]
-    dom = subprocess.run(command, capture_output=True, text=True, timeout=300, check=True).stdout
-    seen = json.loads(re.search(r"<body>(.*)</body>", dom)[1])
-
+def test_the_report_renders_in_a_browser(run, classes, render, width):
+    seen = render(run, width)
     assert seen["title"] == "colours"
     assert seen["curves"] == 5 and seen["dots"] == EPOCHS
     assert seen["pictures"] == [52] * 16

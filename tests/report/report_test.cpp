@@ -65,12 +65,12 @@ bool comes_true(const Condition& condition) {
 TEST_CASE("findings count each pair of classes, and rank the least likely labels first") {
   Run run;
   run.predictions.push_back({3, 1, 1, NAN, NAN});
-  const Findings findings = examine(run.predictions, 1);
+  const Findings findings = examine({run.predictions}, 1);
   std::vector<uint32_t> order;
   for (const Prediction& one : findings.worst) order.push_back(one.sample);
   CHECK(order == std::vector<uint32_t>{3, 2, 1, 0});
   run.predictions.push_back({4, 0, 1, -1, -1});
-  const std::vector<ClassScore> scores = score_classes(examine(run.predictions, 1), 3);
+  const std::vector<ClassScore> scores = score_classes(examine({run.predictions}, 1), 3);
   CHECK(scores[0].recall() == Approx(1.0 / 3));
   CHECK(scores[0].precision() == 0.5);
   CHECK(std::isnan(scores[2].recall()));
@@ -79,7 +79,7 @@ TEST_CASE("findings count each pair of classes, and rank the least likely labels
 TEST_CASE("names stay text in the page") {
   Run run;
   Reporter reporter(run.folder.path(), run.summary, run.val);
-  reporter.add_epoch(epoch(1), run.predictions);
+  reporter.add_epoch(epoch(1), {run.predictions});
   reporter.finish(run.summary, "<u>slow");
   const std::string page = run.page();
   for (const char* markup : {"<script", "<i>", "<u>", "a\"b"}) CHECK(count_of(page, markup) == 0);
@@ -94,9 +94,10 @@ TEST_CASE("the page follows a run that a slow report never holds up") {
   std::promise<void> open;
   run.val->gate = open.get_future().share();
   Reporter reporter(run.folder.path(), run.summary, run.val);
-  reporter.add_epoch(epoch(1), run.predictions);
+  reporter.add_epoch(epoch(1), {run.predictions});
   CHECK(comes_true([&] { return run.val->reads > 0; }));
-  for (int number = 2; number <= 1000; ++number) reporter.add_epoch(epoch(number), run.predictions);
+  for (int number = 2; number <= 1000; ++number)
+    reporter.add_epoch(epoch(number), {run.predictions});
   open.set_value();
   CHECK(comes_true([&] { return count_of(run.page(), "id=\"worst\"") == 1; }));
   CHECK_CONTAINS(run.page(), "refresh");
@@ -109,7 +110,7 @@ TEST_CASE("a resumed run's page holds what its history does") {
   Run run;
   {
     Reporter reporter(run.folder.path(), run.summary, run.val);
-    for (const int number : {1, 2}) reporter.add_epoch(epoch(number), run.predictions);
+    for (const int number : {1, 2}) reporter.add_epoch(epoch(number), {run.predictions});
   }
   CHECK_CONTAINS(run.page(), "stopped early");
 
@@ -130,7 +131,7 @@ TEST_CASE("the page copes with many classes, no validation and figures that are 
   for (uint32_t sample = 3; sample < 100; ++sample) {
     run.predictions.push_back({sample, sample, 999 - sample, -1, -1});
   }
-  many.add_epoch(epoch(1), run.predictions);
+  many.add_epoch(epoch(1), {run.predictions});
   many.finish(run.summary, "");
   CHECK_CONTAINS(run.page(), "20 most confused of 1,000 classes");
 
@@ -149,7 +150,7 @@ TEST_CASE("a report that cannot be written does not fail the run") {
   Run run;
   fs::create_directories(run.folder / "report.html/in the way");
   Reporter reporter(run.folder.path(), run.summary, run.val);
-  reporter.add_epoch(epoch(1), run.predictions);
+  reporter.add_epoch(epoch(1), {run.predictions});
   CHECK_NOTHROW(reporter.finish(run.summary, ""));
 }
 

@@ -10,7 +10,7 @@
 #include <ferry/base/files.h>
 #include <ferry/base/log.h>
 #include <ferry/base/text.h>
-#include <ferry/deploy/prediction_log.h>
+#include <ferry/deploy/validation_log.h>
 #include <ferry/deploy/weights.h>
 #include <ferry/doctor/environment.h>
 #include <ferry/experiment/run_watch.h>
@@ -140,13 +140,14 @@ Summary Experiment::run(bool resume) {
   write_atomically(run_folder_ / "summary.json", summary_json(summary));
 
   const Task task = make_task(settings, source.classes);
-  const auto predictions = val ? std::make_unique<PredictionLog>(*val) : nullptr;
+  const auto predictions =
+      val ? ValidationLog::of(*val, *source.val, source.classes.size()) : nullptr;
   Trainer trainer(model, val ? predictions->watch(task) : task, settings.optimizer, settings.train);
   RunWatch watch(trainer, train, val.get(), hardware);
   report::Reporter reporter(run_folder_, summary, source.val,
                             {*settings.loader.channels, *settings.loader.intensity_range});
   trainer.on_epoch_end([&](const Metrics& metrics) {
-    reporter.add_epoch(metrics, val ? predictions->take() : std::vector<report::Prediction>());
+    reporter.add_epoch(metrics, val ? predictions->take() : report::Observations());
   });
   try {
     summary.metrics = trainer.fit(train, predictions.get(), &folder);

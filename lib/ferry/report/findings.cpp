@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <cmath>
 
+#include <ferry/report/detail/html.h>
+
 namespace ferry::report {
 namespace {
 
@@ -15,8 +17,14 @@ std::pair<float, uint32_t> rank_of(const Prediction& prediction) {
 
 }  // namespace
 
-Findings examine(std::span<const Prediction> predictions, int64_t epoch) {
-  Findings findings{.epoch = epoch};
+Findings examine(const Observations& seen, int64_t epoch) {
+  Findings findings{.epoch = epoch, .of_pixels = !seen.pixels.empty(), .confusion = seen.pixels};
+  for (const MaskExample& example : seen.examples) {
+    const ImageView image = ImageView::packed(example.pixels.data(), example.size, 3);
+    findings.overlays.push_back({example.sample, png_address(overlay_png(image, example.truth)),
+                                 png_address(overlay_png(image, example.guess))});
+  }
+  const std::vector<Prediction>& predictions = seen.predictions;
   for (const Prediction& one : predictions) ++findings.confusion[{one.truth, one.guess}];
   findings.worst.resize(std::min(kWorstKept, predictions.size()));
   std::ranges::partial_sort_copy(predictions, findings.worst, {}, rank_of, rank_of);

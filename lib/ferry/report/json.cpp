@@ -68,7 +68,12 @@ std::string findings_json(const Findings& findings) {
     worst.push_back(
         {one.sample, one.truth, one.guess, one.log_truth_probability, one.log_guess_probability});
   }
+  Json overlays = Json::array();
+  for (const Overlays& one : findings.overlays)
+    overlays.push_back({one.sample, one.truth, one.guess});
   return text_of({{"format", kFormat},
+                  {"of_pixels", findings.of_pixels},
+                  {"overlays", overlays},
                   {"epoch", findings.epoch},
                   {"confusion", cells_of(findings)},
                   {"worst", worst}});
@@ -78,10 +83,15 @@ Findings read_findings(const std::filesystem::path& file, size_t classes, size_t
   try {
     const Json root = Json::parse(read_file(file));
     if (root.at("format") != kFormat) return {};
-    Findings findings{.epoch = root.at("epoch").get<int64_t>()};
+    Findings findings{.epoch = root.at("epoch").get<int64_t>(),
+                      .of_pixels = root.at("of_pixels").get<bool>()};
+    for (const Json& one : root.at("overlays")) {
+      findings.overlays.push_back({index_below(one.at(0), samples), one.at(1).get<std::string>(),
+                                   one.at(2).get<std::string>()});
+    }
     for (const Json& cell : root.at("confusion")) {
       findings.confusion[{index_below(cell.at(0), classes), index_below(cell.at(1), classes)}] =
-          index_below(cell.at(2), samples + 1);
+          cell.at(2).get<int64_t>();
     }
     for (const Json& one : root.at("worst")) {
       findings.worst.push_back({index_below(one.at(0), samples), index_below(one.at(1), classes),
@@ -102,16 +112,18 @@ std::string evaluation_json(const Metrics& metrics, const Findings& findings,
   Json json(metrics);
   json["format"] = kFormat;
   json["confusion"] = cells_of(findings);
+  const char* unit = findings.of_pixels ? "pixels" : "samples";
   int64_t samples = 0;
   const std::vector<ClassScore> scores = score_classes(findings, classes.size());
   for (size_t index = 0; index < classes.size(); ++index) {
     samples += scores[index].samples;
     json["classes"].push_back({{"name", classes[index]},
-                               {"samples", scores[index].samples},
+                               {unit, scores[index].samples},
                                {"precision", scores[index].precision()},
                                {"recall", scores[index].recall()}});
+    if (findings.of_pixels) json["classes"].back()["iou"] = scores[index].iou();
   }
-  json["samples"] = samples;
+  json[unit] = samples;
   return text_of(json);
 }
 

@@ -27,12 +27,20 @@ std::string text_field(std::string_view text) {
   return field + '"';
 }
 
+// Each after a comma.
+std::string number_fields(std::span<const float> numbers) {
+  std::string fields;
+  for (const float number : numbers) fields += fmt::format(",{:.6f}", number);
+  return fields;
+}
+
 }  // namespace
 
-PredictionTable::PredictionTable(fs::path file, std::vector<std::string> classes)
+PredictionTable::PredictionTable(fs::path file, std::vector<std::string> classes, Rows rows)
     : file_(std::move(file)),
       partial_(fmt::format("{}.{}.partial", file_.string(), getpid())),
-      classes_(std::move(classes)) {
+      classes_(std::move(classes)),
+      rows_(rows) {
   std::error_code error;
   if (file_.has_parent_path()) fs::create_directories(file_.parent_path(), error);
   out_.open(partial_, std::ios::binary);
@@ -41,8 +49,11 @@ PredictionTable::PredictionTable(fs::path file, std::vector<std::string> classes
     throw InputError(fmt::format("cannot write {}: {}", file_.string(), error.message()),
                      "name a folder that you can write to");
   }
-  std::string header = std::string(kByteOrderMark) + "file,prediction,probability";
-  for (const std::string& name : classes_) header += ',' + text_field("p_" + name);
+  const bool masks = rows == Rows::masks;
+  std::string header = kByteOrderMark;
+  header += masks ? "file,mask" : "file,prediction,probability";
+  for (const std::string& name : classes_)
+    header += ',' + text_field((masks ? "share_" : "p_") + name);
   write_row(header + ",error");
 }
 
@@ -51,14 +62,19 @@ PredictionTable::~PredictionTable() { unlink(partial_.c_str()); }
 void PredictionTable::add(std::string_view image, std::span<const float> probabilities) {
   const auto best = std::ranges::max_element(probabilities);
   if (std::isnan(*best)) return add_failure(image, "the model's output is not a number");
-  std::string row = fmt::format("{},{},{:.6f}", text_field(image),
-                                text_field(classes_.at(best - probabilities.begin())), *best);
-  for (const float probability : probabilities) row += fmt::format(",{:.6f}", probability);
-  write_row(row + ',');
+  write_row(fmt::format("{},{},{:.6f}{},", text_field(image),
+                        text_field(classes_.at(best - probabilities.begin())), *best,
+                        number_fields(probabilities)));
+}
+
+void PredictionTable::add_mask(std::string_view image, std::string_view mask,
+                               std::span<const float> shares) {
+  write_row(fmt::format("{},{}{},", text_field(image), text_field(mask), number_fields(shares)));
 }
 
 void PredictionTable::add_failure(std::string_view image, std::string_view reason) {
-  write_row(text_field(image) + std::string(classes_.size() + 3, ',') + text_field(reason));
+  const size_t empty_fields = classes_.size() + (rows_ == Rows::masks ? 1 : 2);
+  write_row(text_field(image) + std::string(empty_fields + 1, ',') + text_field(reason));
 }
 
 void PredictionTable::publish() {

@@ -12,11 +12,15 @@ namespace ferry::report {
 // A CSV file of predictions, which spreadsheets open safely and programs read as usual.
 class PredictionTable {
  public:
+  enum class Rows { classes, masks };
+
   // Makes the folder. Until `publish`, any earlier file stays as it is.
-  PredictionTable(std::filesystem::path file, std::vector<std::string> classes);
+  PredictionTable(std::filesystem::path file, std::vector<std::string> classes,
+                  Rows rows = Rows::classes);
   ~PredictionTable();
 
   void add(std::string_view image, std::span<const float> probabilities);
+  void add_mask(std::string_view image, std::string_view mask, std::span<const float> shares);
   void add_failure(std::string_view image, std::string_view reason);
   void publish();
 
@@ -26,6 +30,7 @@ class PredictionTable {
   std::filesystem::path file_;
   std::filesystem::path partial_;
   std::vector<std::string> classes_;
+  Rows rows_;
   std::ofstream out_;
 };
 

@@ -71,7 +71,7 @@ class Reporter::Writer {
   struct News {
     std::vector<Metrics> epochs;
     // After the last of them.
-    std::vector<Prediction> predictions;
+    Observations seen;
     RunState state = RunState::training;
     std::optional<Summary> summary;
     std::string verdict;
@@ -127,8 +127,8 @@ class Reporter::Writer {
     if (news.summary) page_.summary = std::move(*news.summary);
     if (events_) attempt("TensorBoard events", [&] { events_->catch_up(page_.history); });
     attempt("report.html", [&] {
-      if (!news.predictions.empty()) {
-        show(examine(news.predictions, std::ssize(page_.history)));
+      if (!news.seen.empty()) show(examine(news.seen, std::ssize(page_.history)));
+      if (page_.state != RunState::training && page_.findings.epoch > 0) {
         write_atomically(folder_ / kFindingsFile, findings_json(page_.findings));
       }
       write_atomically(folder_ / "report.html", render(page_));
@@ -157,6 +157,7 @@ class Reporter::Writer {
         thumbnails.push_back(make_thumbnail(*val_, one.sample, decoding_));
       }
     }
+    for (const Overlays& one : findings.overlays) thumbnails.push_back({val_->name(one.sample)});
     page_.findings = std::move(findings);
     page_.thumbnails = std::move(thumbnails);
   }
@@ -192,10 +193,10 @@ Reporter::Reporter(const fs::path& folder, Summary summary, std::shared_ptr<cons
 
 Reporter::~Reporter() { writer_->close(RunState::stopped); }
 
-void Reporter::add_epoch(const Metrics& metrics, std::vector<Prediction> predictions) {
+void Reporter::add_epoch(const Metrics& metrics, Observations seen) {
   writer_->tell([&](Writer::News& news) {
     news.epochs.push_back(metrics);
-    news.predictions = std::move(predictions);
+    news.seen = std::move(seen);
   });
 }
 

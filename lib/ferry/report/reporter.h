@@ -3,7 +3,6 @@
 #include <filesystem>
 #include <memory>
 #include <string>
-#include <vector>
 
 #include <ferry/data/dataset.h>
 #include <ferry/image/decode.h>
@@ -22,8 +21,8 @@ class Reporter {
   // Without `finish`, marks the run as stopped.
   ~Reporter();
 
-  // Returns at once. `predictions` are for the samples of `val`.
-  void add_epoch(const Metrics& metrics, std::vector<Prediction> predictions);
+  // Returns at once. `seen` is of the samples of `val`.
+  void add_epoch(const Metrics& metrics, Observations seen);
 
   // Returns once both are written.
   void finish(const Summary& summary, const std::string& verdict);

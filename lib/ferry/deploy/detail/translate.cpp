@@ -270,7 +270,8 @@ const std::map<std::string_view, Builder::Rule> kRules{
     {"hardsigmoid", hard_sigmoid}, {"hardtanh", clamp}, {"clamp", clamp}, {"gelu", gelu},
 
     {"view", reshape}, {"reshape", reshape}, {"flatten", reshape}, {"squeeze", reshape},
-    {"unsqueeze", reshape}, {"expand", expand}, {"transpose", transpose}, {"cat", concatenate},
+    {"unsqueeze", reshape}, {"expand", expand}, {"expand_as", expand},
+    {"transpose", transpose}, {"cat", concatenate},
     {"permute", [](Builder& b) { return b.add("Transpose", {b.input(0)}, {{"perm", axes_of(b.get<Integers>(1), b.self())}}); }},
     {"narrow", [](Builder& b) { return cut(b, 1); }},
     {"slice", [](Builder& b) { return cut(b, b.get<int64_t>(4)); }},

@@ -1,4 +1,4 @@
-// The sections of the page that show where a classifier goes wrong.
+// The sections of the page that show where a model goes wrong.
 #include <fmt/core.h>
 
 #include <algorithm>
@@ -44,13 +44,22 @@ std::string matrix_cell(const Page& page, int64_t truth, int64_t guess, int64_t 
   const auto found = page.findings.confusion.find({truth, guess});
   if (found == page.findings.confusion.end()) return "<td></td>";
   const double share = static_cast<double>(found->second) / static_cast<double>(samples);
+  // Among millions of pixels, every confusion occurs.
+  if (page.findings.of_pixels && share < 0.005) return "<td></td>";
   // Mistakes are few, and are what the eye should find.
   const double shade = 0.1 + 0.9 * (truth == guess ? share : std::sqrt(share));
   return fmt::format(
       R"(<td class="colour{}{}" style="--share:{:.2f}" title="{} of {} predicted as {}">{}</td>)",
       truth == guess ? 0 : 1, shade > 0.65 ? " strong" : "", shade, percent(share),
       escape(page.summary.classes[truth]), escape(page.summary.classes[guess]),
-      human_count(found->second));
+      page.findings.of_pixels ? percent(share, 0) : human_count(found->second));
+}
+
+std::string score_cell(double score) { return "<td class=\"score\">" + percent(score) + "</td>"; }
+
+std::string name_line(const std::string& name) {
+  return fmt::format(R"(<div class="name" title="{}"><bdi>{}</bdi></div>)", escape(name),
+                     escape(split(name, '/').back()));
 }
 
 std::string class_line(const std::string& name, float log_probability, int colour) {
@@ -68,6 +77,7 @@ std::string confusion_section(const Page& page) {
   const bool upright = std::ranges::any_of(
       shown, [&](int64_t index) { return names[index].size() > kLongestFlatName; });
 
+  const bool of_pixels = page.findings.of_pixels;
   std::string head;
   std::string rows;
   for (const int64_t truth : shown) {
@@ -77,8 +87,8 @@ std::string confusion_section(const Page& page) {
     rows += fmt::format(R"(<tr><th title="{0}"><bdi>{0}</bdi></th>)", name);
     for (const int64_t guess : shown)
       rows += matrix_cell(page, truth, guess, scores[truth].samples);
-    rows += fmt::format("<td class=\"score\">{}</td><td class=\"score\">{}</td></tr>\n",
-                        percent(scores[truth].recall()), percent(scores[truth].precision()));
+    rows += score_cell(scores[truth].recall()) + score_cell(scores[truth].precision()) +
+            (of_pixels ? score_cell(scores[truth].iou()) : "") + "</tr>\n";
   }
   const std::string selection =
       shown.size() == names.size()
@@ -87,18 +97,19 @@ std::string confusion_section(const Page& page) {
                         shown.size(), human_count(std::ssize(names)));
   return fmt::format(
       R"(<section class="card" id="confusion"><h2>Confusion matrix</h2>
-<p>Validation images after epoch {}: a row for each true class, a column for each prediction.{}</p>
-<div class="wide"><table><thead><tr><th></th>{}<th>recall</th><th>precision</th></tr></thead>
+<p>Validation {} after epoch {}: a row for each true class, a column for each prediction.{}</p>
+<div class="wide"><table><thead><tr><th></th>{}<th>recall</th><th>precision</th>{}</tr></thead>
 <tbody>{}</tbody></table></div></section>
 )",
-      page.findings.epoch, selection, head, rows);
+      of_pixels ? "pixels" : "images", page.findings.epoch, selection, head,
+      of_pixels ? "<th>IoU</th>" : "", rows);
 }
 
 std::string worst_section(const Page& page) {
-  if (page.thumbnails.empty()) return {};
+  if (page.findings.worst.empty()) return {};
   const std::vector<std::string>& names = page.summary.classes;
   std::string figures;
-  for (size_t rank = 0; rank < page.thumbnails.size(); ++rank) {
+  for (size_t rank = 0; rank < page.findings.worst.size(); ++rank) {
     const Prediction& one = page.findings.worst[rank];
     const Thumbnail& thumbnail = page.thumbnails[rank];
     figures += "<figure>";
@@ -110,8 +121,7 @@ std::string worst_section(const Page& page) {
     figures += class_line(names[one.truth], one.log_truth_probability, 0);
     if (one.guess != one.truth)
       figures += class_line(names[one.guess], one.log_guess_probability, 1);
-    figures += fmt::format("<div class=\"name\" title=\"{}\"><bdi>{}</bdi></div></figure>\n",
-                           escape(thumbnail.name), escape(split(thumbnail.name, '/').back()));
+    figures += name_line(thumbnail.name) + "</figure>\n";
   }
   return fmt::format(
       R"(<section class="card" id="worst"><h2>Worst predictions</h2>
@@ -120,6 +130,29 @@ std::string worst_section(const Page& page) {
 <div class="examples">{}</div></section>
 )",
       figures);
+}
+
+std::string overlays_section(const Page& page) {
+  if (page.findings.overlays.empty()) return {};
+  std::string keys;
+  for (size_t index = 0; index < page.summary.classes.size(); ++index) {
+    const auto [red, green, blue] = overlay_colour(index);
+    keys += fmt::format(R"(<span class="key" style="--colour:{} {} {}"><bdi>{}</bdi></span>)", red,
+                        green, blue, escape(page.summary.classes[index]));
+  }
+  std::string figures;
+  for (size_t index = 0; index < page.findings.overlays.size(); ++index) {
+    const Overlays& one = page.findings.overlays[index];
+    figures += fmt::format(
+        R"(<figure><img alt="labels" src="{}"><img alt="prediction" src="{}">{}</figure>)",
+        escape(one.truth), escape(one.guess), name_line(page.thumbnails[index].name));
+  }
+  return fmt::format(
+      R"(<section class="card" id="overlays"><h2>Masks</h2>
+<p>The same validation images after each epoch: the labels on the left, the prediction on the right.</p>
+<p class="keys">{}</p><div class="examples pairs">{}</div></section>
+)",
+      keys, figures);
 }
 
 }  // namespace ferry::report

@@ -14,10 +14,12 @@
 namespace ferry::report {
 namespace {
 
-// The first that a run has is its headline.
 const std::vector<Curve>& scores() {
   static const std::vector<Curve> curves{{"val_accuracy", "accuracy"},
-                                         {"val_top5_accuracy", "top-5 accuracy"}};
+                                         {"val_top5_accuracy", "top-5 accuracy"},
+                                         {"val_miou", "mIoU"},
+                                         {"val_dice", "Dice"},
+                                         {"val_pixel_accuracy", "pixel accuracy"}};
   return curves;
 }
 
@@ -34,9 +36,12 @@ std::string tile(const std::string& value, const std::string& label) {
   return fmt::format(R"(<div class="card"><b>{}</b>{}</div>)", value, label);
 }
 
-std::string score_tiles(const std::vector<Metrics>& history) {
+// Of the score that marks the best epoch.
+std::string score_tiles(const Page& page) {
+  const std::vector<Metrics>& history = page.history;
   for (const Curve& score : scores()) {
     if (!history.back().contains(score.metric)) continue;
+    if (score.metric == "val_miou" && page.summary.classes.size() == 2) continue;
     const auto best = std::ranges::max_element(history, {}, [&](const Metrics& epoch) {
       return std::fmax(figure_of(epoch, score.metric), 0);
     });
@@ -47,9 +52,10 @@ std::string score_tiles(const std::vector<Metrics>& history) {
   return {};
 }
 
-std::string tiles(const std::vector<Metrics>& history) {
+std::string tiles(const Page& page) {
+  const std::vector<Metrics>& history = page.history;
   const Metrics& last = history.back();
-  return R"(<div class="tiles">)" + score_tiles(history) +
+  return R"(<div class="tiles">)" + score_tiles(page) +
          tile(short_number(figure_of(last, "train_loss")), "training loss") +
          tile(short_number(figure_of(last, "images_per_second")), "images a second") +
          tile(human_count(std::ssize(history)), history.size() == 1 ? "epoch" : "epochs") +
@@ -136,9 +142,9 @@ std::string render(const Page& page) {
 )",
       page.state == RunState::training ? R"(<meta http-equiv="refresh" content="5">)" : "",
       escape(page.title), kStyle, state_badge(page));
-  if (!page.history.empty()) html += tiles(page.history) + charts(page.history);
-  return html + confusion_section(page) + worst_section(page) + time_section(page) +
-         facts_section(page.summary) + "</body></html>\n";
+  if (!page.history.empty()) html += tiles(page) + charts(page.history);
+  return html + confusion_section(page) + worst_section(page) + overlays_section(page) +
+         time_section(page) + facts_section(page.summary) + "</body></html>\n";
 }
 
 }  // namespace ferry::report

@@ -28,7 +28,7 @@ struct Page {
   std::string verdict;
   std::vector<Metrics> history;
   Findings findings;
-  // One for each of the findings' worst.
+  // One for each of the findings' worst; or, with only a name, of their overlays.
   std::vector<Thumbnail> thumbnails;
 };
 
@@ -37,5 +37,6 @@ std::string render(const Page& page);
 // Each is a <section>, or empty when there are no findings.
 std::string confusion_section(const Page& page);
 std::string worst_section(const Page& page);
+std::string overlays_section(const Page& page);
 
 }  // namespace ferry::report

@@ -59,6 +59,9 @@ td.score { min-width: 68px; background: none; color: var(--faint) }
 .examples bdi { overflow: hidden; text-overflow: ellipsis }
 .examples b { margin-right: auto; min-width: 0; display: flex }
 .examples .name { color: var(--faint) }
+.pairs { grid-template-columns: repeat(auto-fill, minmax(min(340px, 100%), 1fr)) }
+.pairs figure { display: grid; gap: 0 4px; grid-template-columns: 1fr 1fr; align-content: start }
+.pairs img { aspect-ratio: auto }
 .bar { display: flex; gap: 2px; height: 22px; margin: 10px 0 8px; overflow: hidden; border-radius: 4px }
 .bar div { background: rgb(var(--colour)) }
 .keys { display: flex; flex-wrap: wrap; gap: 2px 22px }

@@ -1,0 +1,69 @@
+#include <ferry/report/mask_folder.h>
+
+#include <algorithm>
+
+#include <ferry/base/files.h>
+#include <ferry/base/text.h>
+#include <ferry/image/encode.h>
+#include <ferry/report/overlay.h>
+
+namespace ferry::report {
+namespace {
+namespace fs = std::filesystem;
+
+// Not `masks`, where a dataset keeps its labels.
+constexpr const char* kMasks = "predicted_masks";
+constexpr const char* kOverlays = "overlays";
+
+fs::path whole_path(const std::string& image) { return fs::absolute(image).lexically_normal(); }
+
+fs::path common_folder(const std::vector<std::string>& images) {
+  fs::path common = whole_path(images.at(0)).parent_path();
+  for (const std::string& image : images) {
+    while (*whole_path(image).lexically_relative(common).begin() == "..") {
+      common = common.parent_path();
+    }
+  }
+  return common;
+}
+
+void write_picture(const fs::path& file, const std::string& png) {
+  std::error_code ignored;
+  fs::create_directories(file.parent_path(), ignored);
+  write_atomically(file, png);
+}
+
+}  // namespace
+
+MaskFolder::MaskFolder(fs::path folder, const std::vector<std::string>& images, size_t classes)
+    : folder_(std::move(folder)), base_(common_folder(images)), classes_(classes) {}
+
+void MaskFolder::add(const std::string& image, ImageView pixels, std::span<const uint8_t> classes,
+                     PredictionTable& table) {
+  std::vector<int64_t> counts(classes_);
+  for (const uint8_t index : classes) ++counts.at(index);
+  std::vector<float> shares(classes_);
+  std::ranges::transform(counts, shares.begin(), [&](int64_t count) {
+    return static_cast<float>(count) / static_cast<float>(classes.size());
+  });
+  std::vector<uint8_t> values(classes.begin(), classes.end());
+  if (classes_ == 2) std::ranges::replace(values, 1, 255);
+
+  const fs::path name = free_name(image);
+  write_picture(folder_ / kMasks / name,
+                encode_png(ImageView::packed(values.data(), pixels.size, 1)));
+  write_picture(folder_ / kOverlays / name, overlay_png(pixels, classes));
+  table.add_mask(image, (kMasks / name).string(), shares);
+}
+
+// a.jpg and a.png both want a.png.
+fs::path MaskFolder::free_name(const std::string& image) {
+  const std::string stem = whole_path(image).lexically_relative(base_).replace_extension();
+  std::string name = stem + ".png";
+  for (int copy = 2; !taken_.insert(ascii_lower(name)).second; ++copy) {
+    name = stem + "-" + std::to_string(copy) + ".png";
+  }
+  return name;
+}
+
+}  // namespace ferry::report

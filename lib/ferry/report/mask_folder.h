@@ -1,0 +1,34 @@
+#pragma once
+
+#include <filesystem>
+#include <set>
+#include <span>
+#include <string>
+#include <vector>
+
+#include <ferry/image/image.h>
+#include <ferry/report/prediction_table.h>
+
+namespace ferry::report {
+
+// What `ferry predict` writes for a segmenter: a mask and an overlay for each image, and a table.
+class MaskFolder {
+ public:
+  // The files keep their images' paths below the folder that holds all of `images`.
+  MaskFolder(std::filesystem::path folder, const std::vector<std::string>& images, size_t classes);
+
+  // `pixels` are RGB. A mask of two classes is written as 0 and 255.
+  void add(const std::string& image, ImageView pixels, std::span<const uint8_t> classes,
+           PredictionTable& table);
+
+ private:
+  std::filesystem::path free_name(const std::string& image);
+
+  std::filesystem::path folder_;
+  std::filesystem::path base_;
+  size_t classes_;
+  // In lower case, since a Windows drive tells no more apart.
+  std::set<std::string> taken_;
+};
+
+}  // namespace ferry::report
