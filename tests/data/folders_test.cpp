@@ -57,10 +57,10 @@ TEST_CASE("litter changes nothing, and all that is ignored is counted") {
         "cat=cat/1.jpg cat=cat/deep/2.PNG cat 2=cat 2/a b.JPEG 狗=狗/照片.webp");
   CHECK(source.fingerprint == clean);
   CHECK(source.stage == "off");
-  CHECK_CONTAINS(log, "cat: 2; cat 2: 1; 狗: 1");
+  CHECK_CONTAINS(std::string_view{log}, "cat: 2; cat 2: 1; 狗: 1");
   CHECK_CONTAINS(
       log, "2 .txt, 1 .pdf; 1 .png in no class or split that is used, such as cover.png; 9 hidden");
-  CHECK_CONTAINS(log, "are not classes: docs");
+  CHECK_CONTAINS(std::string_view{log}, "are not classes: docs");
 }
 
 TEST_CASE("splits are found by any usual name, and keep the training split's indices") {

@@ -33,25 +33,22 @@ std::string as_utf16(const std::u16string& text) {
 TEST_CASE("a list gives the same samples however it was saved") {
   const Listed data;
   const std::string top = data.data();
-  const std::string lists[] = {
+  const std::vector<std::string> lists{
       "file,label\nimg/Été 1.jpg,cat\nimg/b.PNG,dog\nimg/猫.jpg,cat\n",
       "img/猫.jpg,cat\nimg/b.PNG,dog\nimg/Été 1.jpg,cat",
-      "\uFEFF"
-      "Class;File Name\r\ncat;IMG\\éTÉ 1.JPG\r\n;\r\ndog;.\\img\\B.png\r\ncat;img\\猫.jpg\r\n",
-      as_utf16(u"\uFEFF"
-               u"path\tlabel\r\nimg/Été 1.jpg\tcat\r\nimg/b.PNG\tdog\r\nimg/猫.jpg\tcat\r\n"),
-      "sep=|\nMy photos\n\nPhoto|Animal\n\"img/Été 1.jpg\" | cat "
-      "\nimg/b.PNG|\"dog\"\nimg/猫.jpg|cat\nTotal|3\n",
+      ("\uFEFFClass;File Name\r\n"
+       "cat;IMG\\éTÉ 1.JPG\r\n;\r\ndog;.\\img\\B.png\r\ncat;img\\猫.jpg\r\n"),
+      as_utf16(u"\uFEFFpath\tlabel\r\nimg/Été 1.jpg\tcat\r\nimg/b.PNG\tdog\r\nimg/猫.jpg\tcat\r\n"),
+      ("sep=|\nMy photos\n\nPhoto|Animal\n"
+       "\"img/Été 1.jpg\" | cat \nimg/b.PNG|\"dog\"\nimg/猫.jpg|cat\nTotal|3\n"),
       "img/E\u0301te\u0301 1.jpg,cat\nimg/b.PNG,dog\nimg/猫.jpg,cat\n",
       "img/Été 1.jpg cat\nimg/b.PNG  dog\nimg/猫.jpg cat\n",
       ",id,breed\n0,Été 1,cat\n1,b,dog\n2,猫,cat\n",
-      "image,label,note\nÉté 1.jpg,cat,\"a, "
-      "\"\"b\"\"\nc\"\nb.png,dog\n猫.jpg,cat,\n猫.jpg,cat,again\n",
-      "file,label\n" + top + "/img/Été 1.jpg,cat\n../data/img/b.PNG,dog\n" + top +
-          "/img/猫.jpg,cat\n",
+      ("image,label,note\n"
+       "Été 1.jpg,cat,\"a, \"\"b\"\"\nc\"\nb.png,dog\n猫.jpg,cat,\n猫.jpg,cat,again\n"),
+      top + "/img/Été 1.jpg,cat\n../data/img/b.PNG,dog\n" + top + "/img/猫.jpg,cat\n",
       "file,label\nQ:\\me\\img\\Été 1.jpg,cat\nQ:\\me\\img\\b.PNG,dog\nQ:\\me\\img\\猫.jpg,cat\n",
-      "file,label\n/home/nobody/img/Été "
-      "1.jpg,cat\n/home/nobody/img/b.PNG,dog\n/home/nobody/img/猫.jpg,cat\n",
+      "/old/pc/img/Été 1.jpg,cat\n/old/pc/img/b.PNG,dog\n/old/pc/img/猫.jpg,cat\n",
   };
   const uint64_t fingerprint = data.open(lists[0]).fingerprint;
   for (const std::string& list : lists) {

@@ -89,8 +89,10 @@ TEST_CASE("VOC's lists choose among its images") {
   data.write("data/" + voc + "ImageSets/Segmentation/train.txt", "b\r\n");
   data.write("data/" + voc + "ImageSets/Segmentation/val.txt", "a\n");
   const Source source = data.open();
-  CHECK(pairs(*source.train) == voc + "JPEGImages/b.jpg=" + voc + "SegmentationClass/b.png");
-  CHECK(pairs(*source.val) == voc + "JPEGImages/a.jpg=" + voc + "SegmentationClass/a.png");
+  CHECK(pairs(*source.train) ==
+        "VOCdevkit/VOC2012/JPEGImages/b.jpg=VOCdevkit/VOC2012/SegmentationClass/b.png");
+  CHECK(pairs(*source.val) ==
+        "VOCdevkit/VOC2012/JPEGImages/a.jpg=VOCdevkit/VOC2012/SegmentationClass/a.png");
   CHECK(source.classes.at(15) == "person");
   data.write("data/" + voc + "ImageSets/Segmentation/val.txt", "a\nc\n");
   CHECK_CONTAINS(data.error(), "c.jpg has no mask");

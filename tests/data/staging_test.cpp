@@ -180,15 +180,15 @@ TEST_CASE("what fits under the cap is staged, and the log says so") {
   setenv("FERRY_CACHE_LIMIT", "1M", 1);
   const std::string log =
       photos.log_of([&] { CHECK(read_all(open_source(photos.staged())) == photos.truth()); });
-  CHECK_CONTAINS(log, "of 120 files");
-  CHECK_CONTAINS(log, "FERRY_CACHE_LIMIT");
+  CHECK_CONTAINS(std::string_view{log}, "of 120 files");
+  CHECK_CONTAINS(std::string_view{log}, "FERRY_CACHE_LIMIT");
   const uint64_t bytes = CacheStore::on_disk().list().at(0).bytes;
   CHECK(bytes > 900 << 10);
   CHECK(bytes <= (1 << 20) + 8192);
 }
 
 TEST_CASE("a disk that others fill during staging costs only speed") {
-  const Photos photos(200);
+  const Photos photos(600, 5000);
   const SlowDrive drive(photos);
   const SmallDisk disk(photos / "cache", 16 << 10);
   SKIP_UNLESS(drive && disk, "needs the right to mount");
@@ -199,7 +199,7 @@ TEST_CASE("a disk that others fill during staging costs only speed") {
     std::ofstream(photos / "cache/filler") << std::string(16 << 20, 'x');
     CHECK(read_all(source) == photos.truth());
   });
-  CHECK_CONTAINS(log, "The rest are read from");
+  CHECK_CONTAINS(std::string_view{log}, "The rest are read from");
 
   // With no room even for an entry, memory serves.
   fs::remove_all(photos / "cache/data");

@@ -109,10 +109,8 @@ TEST_CASE("paths work as people type and paste them") {
   tree.write("proc/self/environ", "HOME=/home/u\n");
   for (const char* typed :
        {R"(C:\data\my cats)", "c:/data/my cats", R"("C:\data\my cats")", R"( 'C:\\data\\my cats' )",
-        R"(“C:\data\my cats”)",
-        "\u202A"
-        R"(C:\data\my cats)",
-        R"(\\?\C:\data\my cats)", "\"/mnt/c/data/my cats\"", R"(/mnt/c/data\my cats)"}) {
+        R"(“C:\data\my cats”)", "\u202AC:\\data\\my cats", R"(\\?\C:\data\my cats)",
+        "\"/mnt/c/data/my cats\"", R"(/mnt/c/data\my cats)"}) {
     INFO(typed);
     CHECK(user_path(typed, tree.mounts()) == "/mnt/c/data/my cats");
   }

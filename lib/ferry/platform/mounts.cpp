@@ -134,7 +134,7 @@ bool Mount::has_option(std::string_view option) const {
 std::string Mount::describe() const {
   if (kind == MountKind::network) return fmt::format("a network mount ({})", type);
   if (kind == MountKind::fuse) return fmt::format("a FUSE mount ({})", type);
-  if (kind != MountKind::windows) return type;
+  if (kind != MountKind::windows) return type == "unknown" ? "a local disk" : type;
   if (windows_path.empty()) return fmt::format("a Windows drive ({})", type);
   if (windows_path[0] == '\\') return fmt::format("Windows share {} ({})", windows_path, type);
   return fmt::format("Windows drive {} ({})", windows_path.substr(0, 2), type);

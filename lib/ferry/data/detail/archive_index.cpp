@@ -1,7 +1,5 @@
 #include <ferry/data/detail/archive_index.h>
 
-#include <cstring>
-
 #include <ferry/base/hash.h>
 #include <ferry/data/detail/drive.h>
 
@@ -15,7 +13,7 @@ constexpr std::string_view kHeader = "ferry unpacked archive, format 1\n";
 template <class T>
 bool take(std::string_view& bytes, T& value) {
   if (bytes.size() < sizeof value) return false;
-  std::memcpy(&value, bytes.data(), sizeof value);
+  bytes.copy(reinterpret_cast<char*>(&value), sizeof value);
   bytes.remove_prefix(sizeof value);
   return true;
 }

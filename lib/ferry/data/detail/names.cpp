@@ -97,11 +97,8 @@ bool is_archive_name(std::string_view name) {
 bool is_litter(std::string_view name) {
   const std::string lower = ascii_lower(name);
   // NTFS streams come out as files named "x.jpg:Zone.Identifier", the colon perhaps as U+F03A.
-  for (const char* stream :
-       {"zone.identifier", "com.dropbox.attrs", "com.dropbox.attributes", ":encryptable",
-        "\xEF\x80\xBA"
-        "encryptable",
-        "afp_afpinfo"}) {
+  for (const char* stream : {"zone.identifier", "com.dropbox.attrs", "com.dropbox.attributes",
+                             ":encryptable", "\uF03Aencryptable", "afp_afpinfo"}) {
     if (lower.ends_with(stream)) return true;
   }
   return lower.starts_with("._") || lower.starts_with("~$") || lower.starts_with(".trash") ||
