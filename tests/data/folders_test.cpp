@@ -59,7 +59,8 @@ TEST_CASE("litter changes nothing, and all that is ignored is counted") {
   CHECK(source.stage == "off");
   CHECK_CONTAINS(std::string_view{log}, "cat: 2; cat 2: 1; 狗: 1");
   CHECK_CONTAINS(
-      log, "2 .txt, 1 .pdf; 1 .png in no class or split that is used, such as cover.png; 9 hidden");
+      std::string_view{log},
+      "2 .txt, 1 .pdf; 1 .png in no class or split that is used, such as cover.png; 9 hidden");
   CHECK_CONTAINS(std::string_view{log}, "are not classes: docs");
 }
 
