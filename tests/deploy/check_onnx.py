@@ -21,10 +21,10 @@ def error_of(file):
         (logits,) = session.run(["logits"], {"images": expected["images"][:batch]})
         assert logits.shape == expected["logits"][:batch].shape, file
         worst = numpy.maximum(worst, numpy.abs(logits - expected["logits"][:batch]).max())
-    return worst / numpy.ptp(expected["logits"], axis=0).max()
+    spread = numpy.ptp(expected["logits"], axis=0).max()
+    print(f"{file.stem}: within {worst:.1e}, where images differ by {spread:.1e}")
+    return worst / spread
 
 
-errors = {file.stem: error_of(file) for file in sorted(Path(sys.argv[1]).glob("*.onnx"))}
-for name, error in errors.items():
-    print(f"{name}: {error:.1e}")
-assert errors and all(error < 1e-3 for error in errors.values())
+errors = [error_of(file) for file in sorted(Path(sys.argv[1]).glob("*.onnx"))]
+assert errors and all(error < 1e-3 for error in errors)

@@ -90,7 +90,7 @@ void give_history(const Model& model, const std::vector<int64_t>& shape) {
   each_statistic("running_var", [](const at::Tensor& buffer) { buffer.zero_(); });
   model.forward(at::randn({8, shape[0], shape[1], shape[2]}));
   each_statistic("running_mean", [](const at::Tensor& buffer) { buffer.mul_(10); });
-  each_statistic("running_var", [](const at::Tensor& buffer) { buffer.mul_(10).add_(0.01); });
+  each_statistic("running_var", [](const at::Tensor& buffer) { buffer.mul_(10); });
 }
 
 TEST_CASE("ONNX Runtime gives the outputs of every built-in model") {
@@ -122,7 +122,7 @@ TEST_CASE("ONNX Runtime gives the outputs of every operator that can be exported
       [&](In x) { return at::linear(x.mean({1, 2}), matrix).matmul(matrix).log_softmax(1); },
       [](In x) { return at::max_pool2d(at::max_pool2d(x, 2, {}, 0, 1, true), 3, 2, 1, 1, true); },
       [](In x) { return at::avg_pool2d(x, 3, 2, 1) + at::avg_pool2d(x, 3, 2, 1, false, false); },
-      [](In x) { return at::adaptive_avg_pool2d(x, {3, 2}) - at::adaptive_avg_pool2d(x, 1); },
+      [](In x) { return at::adaptive_avg_pool2d(x, {3, 2}) - at::adaptive_avg_pool2d(x, {1, 1}); },
       [](In x) { return x.permute({0, 3, 2, 1}).mean(2).softmax(-1).transpose(1, -1); },
       [](In x) { return x.mean({2, 3}, true).expand({-1, -1, 2, 3}).contiguous().view({-1, 24}); },
       [](In x) { return at::upsample_nearest2d(x, {13, 12}).unsqueeze(1).squeeze(1); },

@@ -58,7 +58,7 @@ std::string matrix_cell(const Page& page, int64_t truth, int64_t guess, int64_t 
 std::string score_cell(double score) { return "<td class=\"score\">" + percent(score) + "</td>"; }
 
 std::string name_line(const std::string& name) {
-  return fmt::format(R"(<div class="name" title="{}"><bdi>{}</bdi></div>)", escape(name),
+  return fmt::format(R"(<div class="name" title="{}"><bdi dir="ltr">{}</bdi></div>)", escape(name),
                      escape(split(name, '/').back()));
 }
 

@@ -99,7 +99,7 @@ std::string time_section(const Page& page) {
   std::string keys;
   for (size_t colour = 0; colour < parts.size(); ++colour) {
     const auto [label, seconds] = parts[colour];
-    if (seconds <= 0) continue;
+    if (seconds < 0.005 * total) continue;
     bar += fmt::format(R"(<div class="colour{}" style="flex:{:.2f}"></div>)", colour,
                        100 * seconds / total);
     keys += fmt::format(R"(<span class="key colour{}">{} <b>{}</b> {}</span>)", colour, label,

@@ -58,7 +58,9 @@ td.score { min-width: 68px; background: none; color: var(--faint) }
 .examples div { display: flex; gap: 4px; color: rgb(var(--colour)); white-space: nowrap }
 .examples bdi { overflow: hidden; text-overflow: ellipsis }
 .examples b { margin-right: auto; min-width: 0; display: flex }
-.examples .name { color: var(--faint) }
+/* A long name loses its start, since its end tells it from the others. */
+.examples .name { display: block; overflow: hidden; text-overflow: ellipsis; direction: rtl;
+  text-align: left; color: var(--faint) }
 .pairs { grid-template-columns: repeat(auto-fill, minmax(min(340px, 100%), 1fr)) }
 .pairs figure { display: grid; gap: 0 4px; grid-template-columns: 1fr 1fr; align-content: start }
 .pairs img { aspect-ratio: auto }
