@@ -93,23 +93,17 @@ std::optional<ConvPlan> search(const ConvGraph& graph, const std::string& name,
   const Stopwatch watch;
   std::vector<PlanChoice> seen;
   std::vector<std::pair<float, ConvPlan>> timed;
-  std::string xlog;
   for (const auto mode : {CUDNN_HEUR_MODE_A, CUDNN_HEUR_MODE_B}) {
     for (const PlanChoice& choice : graph.suggestions(mode)) {
       if (std::ranges::count(seen, choice) > 0) continue;
       seen.push_back(choice);
-      const Stopwatch xw;
       std::optional<ConvPlan> plan = graph.build(choice, false);
-      if (!plan) xlog += fmt::format(" e{}:no", choice.engine);
       if (!plan || plan->workspace_bytes() > workspace_limit) continue;
       // The first run also loads the kernel.
       if (time_plan(*plan, request, 1) == never) continue;
       const float milliseconds = time_plan(*plan, request, 1);
-      xlog += fmt::format(" e{}:{:.0f}", choice.engine, milliseconds * 1e3);
-      if (xw.seconds() > 0.03) xlog += fmt::format("({:.0f}ms)", xw.seconds() * 1e3);
       timed.emplace_back(milliseconds, std::move(*plan));
     }
-    xlog += " |";
   }
   const auto by_time = [](const auto& a, const auto& b) { return a.first < b.first; };
   std::ranges::sort(timed, by_time);
@@ -117,13 +111,9 @@ std::optional<ConvPlan> search(const ConvGraph& graph, const std::string& name,
   for (auto& [milliseconds, plan] : timed) milliseconds = time_plan(plan, request, 6);
   const auto best = std::ranges::min_element(timed, by_time);
   if (best == timed.end() || best->first == never) return {};
-  const std::string line =
-      fmt::format("{}: engine {} takes {:.0f} us; {} plans searched in {:.2f} s", name,
-                  best->second.choice().engine, best->first * 1e3, seen.size(), watch.seconds());
-  log::debug(line);
-  if (std::getenv("X_LOG"))
-    fprintf(stderr, "%s ws %zu %s\n", line.c_str(), best->second.workspace_bytes() >> 20,
-            xlog.c_str());
+  log::debug(fmt::format("{}: engine {} takes {:.0f} us; {} plans searched in {:.2f} s", name,
+                         best->second.choice().engine, best->first * 1e3, seen.size(),
+                         watch.seconds()));
   return best->second;
 }
 
@@ -167,11 +157,7 @@ class DevicePlans {
         return plan;
       }
     }
-    auto xplan = first_suggestion(graph, false);
-    if (std::getenv("X_LOG"))
-      fprintf(stderr, "%s: unsearched, engine %ld\n", name.c_str(),
-              xplan ? xplan->choice().engine : -1);
-    return xplan;
+    return first_suggestion(graph, false);
   }
 
   // Returns whether the problem is likely to come often, unlike a validation set's last batch.
@@ -199,7 +185,7 @@ DevicePlans& device_plans() {
   static std::mutex mutex;
   // Never destroyed: CUDA may be gone by the time that statics are.
   static auto& devices = *new std::map<int, DevicePlans>;
-  const int device = c10::cuda::current_device();
+  const c10::DeviceIndex device = c10::cuda::current_device();
   const std::lock_guard lock(mutex);
   return devices.try_emplace(device, device).first->second;
 }

@@ -70,8 +70,7 @@ std::optional<Layout> layout_of(const at::Tensor& input, const Convolution& conv
   layout.problem.input.dtype = dtype_of(type);
   if (!is_countable(layout.problem.output())) return {};
   if (input.size(1) % 8 == 0) return layout;
-  if (input.size(1) > 8 || conv.groups != 1 || needs_gradient({input}) || std::getenv("X_NOSTEM"))
-    return {};
+  if (input.size(1) > 8 || conv.groups != 1 || needs_gradient({input})) return {};
   regroup_first_layer(layout);
   return is_countable(layout.problem.input) ? std::optional(layout) : std::nullopt;
 }
@@ -137,7 +136,6 @@ struct Gradients {
       kernels::widen(dtype_of(narrow.scalar_type()), pointer(narrow), narrow.numel(),
                      pointer<float>(result), stream);
     };
-    if (std::getenv("X_NOSIDE")) return work(current_stream());
     job.start(current_stream(), work);
   }
 };
@@ -152,13 +150,11 @@ void record(const Layout& layout, const at::Tensor& input, const at::Tensor& mas
                     const Gradients gradients{layout, call.saved[0], call.saved[1],
                                               dense(call.gradients[0])};
                     Tensors results(2);
-                    const bool xafter = std::getenv("X_AFTER");
-                    if (xafter && call.wanted[0]) results[0] = gradients.of_input();
                     if (call.wanted[1]) {
                       results[1] = at::empty_like(call.saved[2]);
                       gradients.of_weight(*job, results[1]);
                     }
-                    if (!xafter && call.wanted[0]) results[0] = gradients.of_input();
+                    if (call.wanted[0]) results[0] = gradients.of_input();
                     return results;
                   });
 }
@@ -172,7 +168,7 @@ std::optional<at::Tensor> convolve(const at::Tensor& given, const Convolution& c
   const at::Tensor input = regrouped(dense(given.to(layout->type)), layout->images);
   const at::Tensor weight =
       regrouped(dense(half_weight(conv.weight, layout->type)), layout->filters);
-  const at::Tensor output = new_batch(layout->problem.output(), input);
+  at::Tensor output = new_batch(layout->problem.output(), input);
   const bool training = needs_gradient({input, conv.weight});
   if (!run(layout->problem, {pointer(input), pointer(weight), pointer(output)}, input, training))
     return {};
@@ -183,7 +179,7 @@ std::optional<at::Tensor> convolve(const at::Tensor& given, const Convolution& c
 std::optional<at::Tensor> convolve_folded(const at::Tensor& given, const Convolution& conv,
                                           const Normalization& norm, const Epilogue& then) {
   if (norm.training || then.max_pool || then.activation == Activation::silu || conv.groups != 1 ||
-      std::getenv("X_NOFOLD") ||
+
       needs_gradient({given, conv.weight, norm.weight, norm.bias, then.residual})) {
     return {};
   }

@@ -2,13 +2,13 @@
 
 #include <algorithm>
 #include <array>
-#include <cstdlib>
+#include <exception>
 
 namespace ferry::fast_path {
 namespace {
 
 // cuDNN says no to many engines as a matter of course, so this never leaves the file.
-struct Refusal {};
+struct Refusal : std::exception {};
 
 void require(cudnnStatus_t status) {
   if (status != CUDNN_STATUS_SUCCESS) throw Refusal();
@@ -26,14 +26,15 @@ class Builder {
 
   template <class T>
   Builder& set(Name name, cudnnBackendAttributeType_t type, const T& value) {
-    return set_all(name, type, 1, &value);
+    return set_all(name, type, 1, static_cast<const void*>(&value));
   }
   Builder& numbers(Name name, const std::vector<int64_t>& values) {
     return set_all(name, CUDNN_TYPE_INT64, values.size(), values.data());
   }
   Builder& parts(Name name, const std::vector<Descriptor>& parts) {
     const std::vector<void*> raw = pointers(parts);
-    return set_all(name, CUDNN_TYPE_BACKEND_DESCRIPTOR, raw.size(), raw.data());
+    return set_all(name, CUDNN_TYPE_BACKEND_DESCRIPTOR, raw.size(),
+                   static_cast<const void*>(raw.data()));
   }
   Builder& set_all(Name name, cudnnBackendAttributeType_t type, size_t count, const void* values) {
     require(cudnnBackendSetAttribute(descriptor_.get(), name, type, count, values));
@@ -81,7 +82,7 @@ std::vector<Descriptor> get_parts(const Descriptor& from, Name name,
   std::vector<void*> raw = Builder::pointers(parts);
   int64_t count = 0;
   require(cudnnBackendGetAttribute(from.get(), name, CUDNN_TYPE_BACKEND_DESCRIPTOR, most, &count,
-                                   raw.data()));
+                                   static_cast<void*>(raw.data())));
   parts.resize(std::min(count, most));
   return parts;
 }
@@ -248,7 +249,7 @@ bool is_acceptable(const Descriptor& engine, bool deterministic) {
   const auto has = [](const std::vector<int>& notes, int note) {
     return std::ranges::count(notes, note) > 0;
   };
-  return (std::getenv("X_JIT") || !has(behaviour, CUDNN_BEHAVIOR_NOTE_RUNTIME_COMPILATION)) &&
+  return !has(behaviour, CUDNN_BEHAVIOR_NOTE_RUNTIME_COMPILATION) &&
          !has(numerics, CUDNN_NUMERICAL_NOTE_DOWN_CONVERT_INPUTS) &&
          !(deterministic && has(numerics, CUDNN_NUMERICAL_NOTE_NONDETERMINISTIC));
 }
@@ -308,8 +309,6 @@ std::vector<PlanChoice> ConvGraph::suggestions(cudnnBackendHeurMode_t mode) cons
     }
     return choices;
   } catch (const Refusal&) {
-    if (std::getenv("X_LOG"))
-      fprintf(stderr, "heuristics %d refused: %s\n", mode, last_cudnn_error().c_str());
     return {};
   }
 }
@@ -347,8 +346,6 @@ std::optional<ConvPlan> ConvGraph::build(const PlanChoice& choice, bool determin
     plan.parts_.insert(plan.parts_.end(), {engine, config.blank(), built});
     return plan;
   } catch (const Refusal&) {
-    if (std::getenv("X_LOG2"))
-      fprintf(stderr, "engine %ld refused: %s\n", choice.engine, last_cudnn_error().c_str());
     return {};
   }
 }

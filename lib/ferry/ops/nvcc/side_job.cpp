@@ -10,7 +10,7 @@ namespace ferry::fast_path {
 namespace {
 
 // How far the side stream may fall behind, which bounds the memory that its jobs hold.
-static const size_t most_pending = std::getenv("X_LAG") ? std::atoi(std::getenv("X_LAG")) : 4;
+constexpr size_t most_pending = 4;
 
 struct SideStream {
   // Not from libtorch's pool, whose streams are shared with whoever asks next.

@@ -75,7 +75,7 @@ std::optional<at::Tensor> squeeze_excite(const at::Tensor& given, const Convolut
   const c10::DeviceGuard device(given.device());
   const at::Tensor input = dense(given);
   const kernels::Extent extent = extent_of(input);
-  const at::Tensor output = new_batch(extent, input);
+  at::Tensor output = new_batch(extent, input);
   Tensors saved;
   {
     const c10::NoGradGuard no_grad;

@@ -21,7 +21,7 @@ std::optional<at::Tensor> upsample_concat(const at::Tensor& coarse, const at::Te
   }
 
   const c10::DeviceGuard device(skip.device());
-  const at::Tensor output = new_batch(joined, skip);
+  at::Tensor output = new_batch(joined, skip);
   kernels::upsample_concat(fine, small.channels, pointer(dense(coarse)), pointer(dense(skip)),
                            pointer(output), current_stream());
   if (needs_gradient({coarse, skip})) {
