@@ -3,6 +3,7 @@
 import gzip
 import json
 import os
+import re
 import subprocess
 from pathlib import Path
 
@@ -49,6 +50,29 @@ class Trainer:
 @pytest.fixture
 def train(tmp_path):
     return Trainer(tmp_path)
+
+
+def read_until(process, text):
+    for line in process.stderr:
+        if text in line:
+            return
+    raise AssertionError(f"`{text}` was never printed")
+
+
+def assert_same_run(train, run, unbroken):
+    assert train.weights(run) == train.weights(unbroken)
+    best = [(train.folder / name / "best.safetensors").read_bytes() for name in (run, unbroken)]
+    assert best[0] == best[1]
+    results = [
+        [(epoch["epoch"], epoch["train_loss"], epoch["val_loss"]) for epoch in train.metrics(name)]
+        for name in (run, unbroken)
+    ]
+    assert results[0] == results[1]
+    logged = re.findall(
+        r"^\S+ \S+ epoch (\d+)/", (train.folder / run / "train.log").read_text(), re.M
+    )
+    assert list(map(int, logged)) == [epoch for epoch, *_ in results[1]]
+    assert not list((train.folder / run).rglob("*.partial"))
 
 
 def write_digits(folder, count):

@@ -1,8 +1,7 @@
-"""A run survives kills, signals and faults, and resumes to the same weights."""
+"""A run survives kills and signals, and resumes to the same weights."""
 
 import os
 import random
-import re
 import shlex
 import shutil
 import signal
@@ -11,33 +10,10 @@ import time
 from pathlib import Path
 
 import pytest
-from conftest import BIN, write_blobs
+from conftest import assert_same_run, read_until, write_blobs
 
 # The full check is FERRY_TEST_KILLS=50.
 KILLS = int(os.environ.get("FERRY_TEST_KILLS", "5"))
-
-
-def read_until(process, text):
-    for line in process.stderr:
-        if text in line:
-            return
-    raise AssertionError(f"`{text}` was never printed")
-
-
-def assert_same_run(train, run, unbroken):
-    assert train.weights(run) == train.weights(unbroken)
-    best = [(train.folder / name / "best.safetensors").read_bytes() for name in (run, unbroken)]
-    assert best[0] == best[1]
-    results = [
-        [(epoch["epoch"], epoch["train_loss"], epoch["val_loss"]) for epoch in train.metrics(name)]
-        for name in (run, unbroken)
-    ]
-    assert results[0] == results[1]
-    logged = re.findall(
-        r"^\S+ \S+ epoch (\d+)/", (train.folder / run / "train.log").read_text(), re.M
-    )
-    assert list(map(int, logged)) == [epoch for epoch, *_ in results[1]]
-    assert not list((train.folder / run).rglob("*.partial"))
 
 
 def kill_and_resume(train, words, config):
@@ -126,60 +102,3 @@ def test_a_checkpoint_of_format_1_resumes(train):
     first, second = train.metrics("run")
     assert first["val_accuracy"] == 0.97
     assert second["train_loss"] == pytest.approx(0.6655, abs=0.003)
-
-
-def test_a_full_disk_leaves_the_last_checkpoint_whole(train, small, mount):
-    disk = mount("mount", "-t", "tmpfs", "-o", "size=16m", "none", "{}")
-    train(*small, "run.dir=unbroken")
-    words = [*small, f"run.dir={disk}/run", "--resume"]
-    train(*words, "train.max_steps=15")
-    (disk / "filler").write_bytes(bytes(shutil.disk_usage(disk).free - 500_000))
-    assert "the disk is full" in train(*words, code=1).stderr
-    (disk / "filler").unlink()
-    assert "from step 15" in train(*words).stderr
-    assert_same_run(train, disk / "run", "unbroken")
-
-
-def test_a_vanished_drive_saves_a_checkpoint(train, small, digits, mount):
-    drive = mount(BIN / "slowmount", digits, "{}")
-    words = [*small, "train.epochs=12", "run.dir=run", "data.cache=off", "data.stage=off"]
-    process = train.start(*words, f"data.root={drive}")
-    read_until(process, "epoch 1/")
-    subprocess.run(["umount", "-l", drive], check=True)
-    _, said = process.communicate(timeout=120)
-    assert process.returncode == 1, said
-    assert "saved a checkpoint" in said
-    assert str(drive) in said.partition("error: ")[2]
-    train(*words, "--resume")
-    train(*words, "run.dir=unbroken")
-    assert_same_run(train, "run", "unbroken")
-
-
-def test_a_diverged_run_says_so_and_publishes_no_weights(train, small):
-    said = train(*small, "optimizer.lr=1e30", "run.dir=run", code=1).stderr
-    assert "training has diverged" in said
-    assert not (train.folder / "run/model.safetensors").exists()
-
-
-def test_memory_threads_and_files_stay_flat_over_200_epochs(train, small):
-    words = ["train.epochs=260", "data.batch_size=90", "train.checkpoint_every_steps=5"]
-    process = train.start(*small, *words, "data.image_size=12")
-
-    def lowest_use():
-        # Each rises for a moment while a checkpoint is being written.
-        samples = []
-        for _ in range(20):
-            read_until(process, "epoch ")
-            proc = Path(f"/proc/{process.pid}")
-            rss = int(re.search(r"RssAnon:\s+(\d+)", (proc / "status").read_text())[1])
-            samples.append((rss, len(os.listdir(proc / "task")), len(os.listdir(proc / "fd"))))
-        return [min(column) for column in zip(*samples, strict=True)]
-
-    read_until(process, "epoch 10/")
-    rss, threads, files = lowest_use()
-    read_until(process, "epoch 210/")
-    later_rss, later_threads, later_files = lowest_use()
-    process.communicate()
-    assert later_rss < rss * 1.1
-    assert later_threads <= threads + 1
-    assert later_files <= files + 1
