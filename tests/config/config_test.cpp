@@ -116,9 +116,8 @@ TEST_CASE("a mistake is reported with its place and its fix") {
       {"base: a.yaml", "a.yaml", "inherits from itself"},
       {"base: resnet81.yaml", "a.yaml:1: no config file", "did you mean `resnet18.yaml`?"},
   }));
-  const std::string error = error_in(yaml);
-  CHECK_CONTAINS(error, place);
-  CHECK_CONTAINS(error, fix);
+  CHECK_CONTAINS(error_in(yaml), place);
+  CHECK_CONTAINS(error_in(yaml), fix);
 }
 
 TEST_CASE("a wrong override is reported as such") {

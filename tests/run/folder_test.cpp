@@ -91,7 +91,7 @@ TEST_CASE("a resume takes back the epochs reported after its checkpoint") {
   const RunFolder folder({.dir = parent / "run", .resume = true});
   CHECK(read_file(folder.path() / "metrics.jsonl") == "{\"epoch\":1}\n");
   const std::string log = read_file(folder.path() / "train.log");
-  CHECK_CONTAINS(log, "epoch 1/3");
+  CHECK(log.find("epoch 1/3") != std::string::npos);
   CHECK(log.find("epoch 2/3") == std::string::npos);
 }
 

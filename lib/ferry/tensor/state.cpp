@@ -75,7 +75,8 @@ void restore(const NamedTensors& tensors, const RawTensors& saved, const std::st
     if (!tensor.defined()) continue;
     const auto found = saved.find(prefix + name);
     const char* hint = "use the model and optimizer that it was saved from";
-    if (found == saved.end()) throw InputError("the saved state lacks " + prefix + name, hint);
+    if (found == saved.end())
+      throw InputError(c10::str("the saved state lacks ", prefix, name), hint);
     if (tensor.sizes() != at::IntArrayRef(found->second.shape)) {
       throw InputError(
           c10::str(prefix, name, " was saved with the shape ", at::IntArrayRef(found->second.shape),
