@@ -27,7 +27,8 @@ class ByteReader {
   template <class Number>
   Number take() {
     Number number{};
-    std::memcpy(&number, take(sizeof number).data(), sizeof number);
+    const std::string_view bytes = take(sizeof number);
+    std::memcpy(&number, bytes.data(), bytes.size());
     return number;
   }
 

@@ -27,7 +27,10 @@ struct Directory {
 
 Directory find_directory(std::string_view archive) {
   const size_t end = archive.rfind("PK\5\6");
-  if (end == std::string_view::npos) throw Unsound("it ends too early");
+  constexpr size_t kEndBytes = 22;
+  if (end == std::string_view::npos || archive.size() - end < kEndBytes) {
+    throw Unsound("it ends too early");
+  }
   constexpr size_t kLocatorBytes = 20;
   if (end >= kLocatorBytes && archive.substr(end - kLocatorBytes).starts_with("PK\6\7")) {
     const auto offset = ByteReader(archive).skip(end - kLocatorBytes + 8).take<uint64_t>();

@@ -33,7 +33,7 @@ figure { margin: 0 }
 .charts b { margin-right: auto }
 .key { color: var(--faint) }
 .key::before { content: ""; display: inline-block; width: 10px; height: 10px; margin-right: 6px;
-  border-radius: 3px; background: rgb(var(--colour)) }
+  border-radius: 3px; background: rgb(var(--colour)); outline: 1px solid var(--rule) }
 svg { display: block; width: 100% }
 svg text { font-size: 11px; fill: var(--faint) }
 svg circle { fill: rgb(var(--colour)) }
