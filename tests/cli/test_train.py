@@ -93,6 +93,11 @@ def test_a_dataset_smaller_than_a_batch_trains(train, config):
     assert (summary["train_samples"], summary["val_samples"], summary["step"]) == (12, 0, 2)
 
 
+def test_a_batch_too_small_for_batchnorm_is_explained(train):
+    said = train("data.batch_size=1", config="resnet18.yaml", code=2).stderr
+    assert "raise data.batch_size" in said
+
+
 def test_an_unreadable_image_is_named_and_the_dataset_left_alone(train, digits):
     root = shutil.copytree(digits, train.folder / "data")
     (root / "3/broken.png").write_bytes(b"not an image")

@@ -121,7 +121,6 @@ Settings read_settings(const Config& config) {
   config.read([&](Keys& keys) { declare(keys, settings); });
   settings.source.seed = settings.loader.seed = settings.seed;
   settings.source.masks = settings.task == ModelKind::segmentation;
-  settings.loader.deterministic = settings.train.deterministic;
   settings.optimizer = with_defaults(settings.optimizer);
   return settings;
 }

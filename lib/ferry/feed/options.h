@@ -58,12 +58,10 @@ struct LoaderOptions {
   std::optional<int> prefetch;
   /// How long to wait, with no sample arriving, before giving up.
   double stall_seconds = 300;
-  /// Rules out any decoder whose pixels differ from the CPU's.
-  bool deterministic = false;
 };
 
-/// Names the keys of the `data` section that fill `options`: all but the seed, `deterministic`
-/// and the augmentation.
+/// Names the keys of the `data` section that fill `options`: all but the seed and the
+/// augmentation.
 void declare(Keys& keys, LoaderOptions& options);
 
 /// Looks at a sample of `train` and settles every option that affects results and is still

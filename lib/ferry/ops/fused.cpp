@@ -11,6 +11,7 @@
 #include <cstdlib>
 #include <string_view>
 
+#include <ferry/base/error.h>
 #include <ferry/ops/detail/fast_path.h>
 #include <ferry/tensor/autocast.h>
 
@@ -54,6 +55,13 @@ at::Tensor convolve(const at::Tensor& input, const Convolution& conv) {
 }
 
 Features normalize(const at::Tensor& input, const Normalization& norm, const Epilogue& then) {
+  // Its variance would be 0 / 0, and show only later, as NaN.
+  if (norm.training && input.numel() == input.size(1)) {
+    throw InputError(
+        "BatchNorm cannot train on one value a channel, which is all that a batch of "
+        "one image leaves in this model's deepest layers",
+        "raise data.batch_size, with at least two training images");
+  }
   if (may_fuse(input)) {
     if (auto out = fast_path::normalize(input, norm, then)) return *out;
   }
