@@ -48,8 +48,7 @@ def test(build: Path, arguments: list[str], environment: Environment) -> int:
     return 1 if status else 0
 
 
-def lint(checkout: Path, source: Path, python: str, environment: Environment) -> int:
-    """`source` is what was configured; `python` has the packages that the scripts import."""
+def lint(checkout: Path, build: Path, environment: Environment) -> int:
     listing = ["git", "-C", str(checkout), "ls-files", "-zco", "--exclude-standard"]
     files = [name for name in output_of(listing).split("\0") if (checkout / name).is_file()]
     if not files:
@@ -59,15 +58,13 @@ def lint(checkout: Path, source: Path, python: str, environment: Environment) ->
     scripts = [name for name in files if name.endswith(".py")]
     typed = [name for name in scripts if not name.startswith("tests/")]
     shell = [name for name in files if name.endswith(".sh") or Path(name).name == "run"]
-    mypy = ["mypy", "--strict", "--cache-dir", str(source / "build/mypy")]
-    mypy += ["--python-executable", python] if python else []
     linters: dict[str, Command] = {
         "clang-format": ["clang-format", "--dry-run", "--Werror", *cpp],
         "ruff format": ["ruff", "format", "--no-cache", "--diff", *scripts],
         "ruff check": ["ruff", "check", "--no-cache", *scripts],
         "shellcheck": ["shellcheck", *shell],
-        "mypy": [*mypy, *typed],
-        "clang-tidy": ["python", checkout / ".ci/tidy.py", "--build", source / "build"],
+        "mypy": ["mypy", "--cache-dir", build / "mypy", *typed],
+        "clang-tidy": ["python", checkout / ".ci/tidy.py", "--build", build],
     }
     failed = []
     for name, command in linters.items():

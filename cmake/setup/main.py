@@ -79,7 +79,6 @@ class Setup:
         self.environment["PATH"] = f"{self.home}/tools/bin:{SYSTEM_PATH}"
         self.tools = Venv(self.home / "tools", self.environment)
         self.tree = Tree(CHECKOUT, self.home, self.environment)
-        self.python = os.environ.get("FERRY_PYTHON", "")  # make() prefers that of its own wheel.
 
     def make(self, target: str | None, *, torch: bool = True, tests: bool = False) -> None:
         """A tree keeps its tests and its libtorch when a later command has no need of them."""
@@ -104,8 +103,8 @@ class Setup:
             "FERRY_BUILD_TESTS": "ON" if with_tests else "OFF",
         }
         if found:
-            self.python = str(found.wheel.venv.python) if found.wheel else self.python
-            options["FERRY_PYTHON"] = self.python
+            python = found.wheel.venv.python if found.wheel else os.environ.get("FERRY_PYTHON", "")
+            options["FERRY_PYTHON"] = str(python)
             options["FERRY_TORCH_ROOT"] = str(found.root)
             if found.architectures:
                 options["CMAKE_CUDA_ARCHITECTURES"] = ";".join(map(str, found.architectures))
@@ -178,7 +177,7 @@ def lint(setup: Setup, arguments: list[str]) -> int:
     with locked(setup.home / "tools.lock"):
         packages.install(packages.TO_LINT, setup.environment)
         setup.tools.provide(checks.LINTERS, "300 MB")
-    return checks.lint(CHECKOUT, setup.tree.source, setup.python, setup.environment)
+    return checks.lint(CHECKOUT, setup.tree.folder, setup.environment)
 
 
 COMMANDS: dict[str, Callable[[Setup, list[str]], int]] = {

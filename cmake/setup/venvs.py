@@ -111,4 +111,4 @@ class Venv:
         if missing := self.missing(requirements):
             say(f"Installing {' '.join(missing)} in {self.folder} (up to {size} on disk)")
             self.prepare()
-            self.install(missing)
+            self.install(missing, label="downloaded")
