@@ -175,7 +175,7 @@ TEST_CASE("environment.json holds the machine and no secret") {
   CHECK(facts.text("variables.CUDA_DEVICE_ORDER") == "PCI_BUS_ID");
 }
 
-TEST_CASE("--against names what has changed since a run, and nothing else") {
+TEST_CASE("doctor --against names what has changed since a run, and nothing else") {
   const test::Tree tree("wsl2");
   const auto changes = [&](const std::string& facts) {
     tree.write("run/environment.json",
