@@ -80,7 +80,7 @@ class Setup:
         self.tools = Venv(self.home / "tools", self.environment)
         self.tree = Tree(CHECKOUT, self.home, self.environment)
 
-    def make(self, target: str | None, *, torch: bool = True, tests: bool = False) -> None:
+    def make(self, target: str, *, torch: bool = True, tests: bool = False) -> None:
         """A tree keeps its tests and its libtorch when a later command has no need of them."""
         self.tree.prepare()
         with_tests = tests or self.tree.has("FERRY_BUILD_TESTS")
@@ -110,8 +110,7 @@ class Setup:
                 options["CMAKE_CUDA_ARCHITECTURES"] = ";".join(map(str, found.architectures))
         with locked(self.tree.folder / "lock"):
             self.tree.configure(options, shlex.split(os.environ.get("FERRY_CMAKE_ARGS", "")))
-            if target:
-                self.tree.build(target)
+            self.tree.build(target)
 
     def become(self, program: str, arguments: list[str]) -> NoReturn:
         """Signals and the exit code are then the program's own."""
@@ -173,7 +172,7 @@ def bundle(setup: Setup, arguments: list[str]) -> int:
 
 def lint(setup: Setup, arguments: list[str]) -> int:
     refuse(arguments)
-    setup.make(None, tests=True)
+    setup.make("build.ninja", tests=True)  # Brings the list of sources up to date.
     with locked(setup.home / "tools.lock"):
         packages.install(packages.TO_LINT, setup.environment)
         setup.tools.provide(checks.LINTERS, "300 MB")
