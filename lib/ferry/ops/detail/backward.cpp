@@ -46,6 +46,16 @@ class FusedNode final : public autograd::Node {
   Backward backward_;
 };
 
+// libtorch 2.11 holds nodes by std::shared_ptr, and 2.13 by c10::intrusive_ptr.
+template <class Node, class... Arguments>
+auto make_node(Arguments&&... arguments) {
+  if constexpr (std::is_base_of_v<c10::intrusive_ptr_target, Node>) {
+    return c10::make_intrusive<Node>(std::forward<Arguments>(arguments)...);
+  } else {
+    return std::make_shared<Node>(std::forward<Arguments>(arguments)...);
+  }
+}
+
 }  // namespace
 
 bool needs_gradient(const Tensors& inputs) {
@@ -56,7 +66,7 @@ bool needs_gradient(const Tensors& inputs) {
 
 void record_backward(const char* name, const Tensors& inputs, const Tensors& outputs,
                      const Tensors& saved, Backward backward) {
-  const auto node = std::make_shared<FusedNode>(name, saved, std::move(backward));
+  const auto node = make_node<FusedNode>(name, saved, std::move(backward));
   node->set_next_edges(autograd::collect_next_edges(inputs));
   for (const at::Tensor& output : outputs) {
     autograd::impl::set_gradient_edge(output, {node, node->add_input_metadata(output)});
