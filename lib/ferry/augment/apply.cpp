@@ -59,9 +59,9 @@ void render(ImageView source, const Mapping& mapping, const PixelOps& ops, Size 
   apply_ops(ops, image, size.width, channels);
 }
 
-Normalization make_normalization(const std::vector<double>& mean,
+PixelScaling make_normalization(const std::vector<double>& mean,
                                  const std::vector<double>& deviation) {
-  Normalization normalization{};
+  PixelScaling normalization{};
   for (size_t c = 0; c < 3; ++c) {
     const double spread = deviation[c % deviation.size()];
     normalization.gain[c] = static_cast<float>(1 / (255 * spread));

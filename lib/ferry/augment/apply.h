@@ -19,7 +19,7 @@ void render(ImageView source, const Mapping& mapping, const PixelOps& ops, Size 
             uint8_t* image, uint8_t* mask);
 
 // `mean` and `deviation` have one value, or one a channel, on a scale of 0 to 1.
-Normalization make_normalization(const std::vector<double>& mean,
+PixelScaling make_normalization(const std::vector<double>& mean,
                                  const std::vector<double>& deviation);
 
 }  // namespace ferry

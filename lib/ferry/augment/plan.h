@@ -47,7 +47,7 @@ struct Mix {
 };
 
 // A byte becomes byte * gain + bias.
-struct Normalization {
+struct PixelScaling {
   float gain[3];
   float bias[3];
 };
@@ -60,7 +60,7 @@ struct Unfinished {
   int count;
   int64_t pixels_each;
   int width;
-  Normalization normalization;
+  PixelScaling normalization;
   Mix mix;
 
   template <int Channels>

@@ -57,7 +57,7 @@ Preview draw_preview(std::shared_ptr<const Dataset> dataset, LoaderOptions optio
   options.prefetch = 0;
   Feed feed(std::move(dataset), std::move(options), split, Delivery::rendered);
   const LoaderOptions& fitted = feed.options();
-  const Normalization normalization = make_normalization(*fitted.mean, *fitted.std);
+  const PixelScaling normalization = make_normalization(*fitted.mean, *fitted.std);
 
   Preview preview;
   preview.columns = static_cast<int>(std::ceil(std::sqrt(2.0 * count)));

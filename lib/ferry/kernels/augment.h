@@ -19,7 +19,7 @@ struct Crops {
 };
 
 // Crops, resizes, flips, normalises and erases: all that most batches need.
-void crop_and_normalize(const Crops& crops, const Normalization& normalization, Dtype dtype,
+void crop_and_normalize(const Crops& crops, const PixelScaling& normalization, Dtype dtype,
                         void* output, cudaStream_t stream);
 
 // The same in three steps, for batches with pixel ops or mixing. `spare` is as large as `images`.

@@ -18,7 +18,7 @@ namespace {
 constexpr int64_t kBatchesToSettle = 32;
 
 // The twins of the kernels. These tensors are N x H x W x C.
-at::Tensor normalize(const at::Tensor& images, const Normalization& normalization) {
+at::Tensor normalize(const at::Tensor& images, const PixelScaling& normalization) {
   at::Tensor values = images.to(at::kFloat);
   for (int64_t c = 0; c < images.size(3); ++c) {
     values.select(3, c).mul_(normalization.gain[c]).add_(normalization.bias[c]);
@@ -234,7 +234,7 @@ at::Tensor normalize_images(const at::Tensor& images, const std::vector<double>&
       (images.size(3) != 1 && images.size(3) != 3) || mean.empty() || std.empty()) {
     throw Error("normalize_images takes uint8 images of N x H x W x 1 or 3, a mean and a std");
   }
-  const Normalization normalization = make_normalization(mean, std);
+  const PixelScaling normalization = make_normalization(mean, std);
   at::Tensor inputs = detail::normalize_with_kernel(images, normalization, dtype);
   return inputs.defined() ? inputs : as_inputs(normalize(images, normalization), dtype);
 }

@@ -17,7 +17,7 @@ constexpr int kFinishThreads = 256;
 // L1 cache serves, so there is no pass in between. Bytes are written without normalising.
 template <class Output, int Channels>
 __global__ void __launch_bounds__(kTile* kTileThreadRows)
-    crop_kernel(Crops crops, Normalization normalization, Output* __restrict__ output) {
+    crop_kernel(Crops crops, PixelScaling normalization, Output* __restrict__ output) {
   __shared__ Taps taps[2][kTile];
   const SamplePlan& plan = crops.plans[blockIdx.z];
   const int left = blockIdx.x * kTile;
@@ -141,7 +141,7 @@ void with_output(Dtype dtype, void* output, const Launch& launch) {
 }
 
 template <class Output>
-void launch_crop(const Crops& crops, const Normalization& normalization, Output* output,
+void launch_crop(const Crops& crops, const PixelScaling& normalization, Output* output,
                  cudaStream_t stream) {
   const auto kernel = crops.channels == 1 ? crop_kernel<Output, 1> : crop_kernel<Output, 3>;
   const dim3 grid(blocks_for(crops.width, kTile), blocks_for(crops.height, kTile), crops.count);
@@ -160,7 +160,7 @@ void launch_finish(const Unfinished& batch, int channels, Output* output, cudaSt
 
 }  // namespace
 
-void crop_and_normalize(const Crops& crops, const Normalization& normalization, Dtype dtype,
+void crop_and_normalize(const Crops& crops, const PixelScaling& normalization, Dtype dtype,
                         void* output, cudaStream_t stream) {
   with_output(dtype, output,
               [&](auto* typed) { launch_crop(crops, normalization, typed, stream); });

@@ -273,7 +273,7 @@ class GpuAssembler : public Assembler {
   const LoaderOptions& options_;
   const at::Device device_;
   const at::ScalarType dtype_;
-  const Normalization normalization_;
+  const PixelScaling normalization_;
 
   const uint64_t batch_bytes_;
   const size_t steps_ahead_;
@@ -294,7 +294,7 @@ std::unique_ptr<Assembler> make_gpu_assembler(Feed& feed, at::Device device, at:
   return std::make_unique<GpuAssembler>(feed, device, dtype);
 }
 
-at::Tensor normalize_with_kernel(const at::Tensor& images, const Normalization& normalization,
+at::Tensor normalize_with_kernel(const at::Tensor& images, const PixelScaling& normalization,
                                  at::ScalarType dtype) {
   if (!images.is_cuda() || !images.is_contiguous() || images.numel() == 0 || !has_kernels()) {
     return {};

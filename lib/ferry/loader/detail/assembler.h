@@ -30,7 +30,7 @@ class Assembler {
 std::unique_ptr<Assembler> make_gpu_assembler(Feed& feed, at::Device device, at::ScalarType dtype);
 
 // With one kernel; undefined where there is none for these images.
-at::Tensor normalize_with_kernel(const at::Tensor& images, const Normalization& normalization,
+at::Tensor normalize_with_kernel(const at::Tensor& images, const PixelScaling& normalization,
                                  at::ScalarType dtype);
 
 // A Batch over `head`, a copy of the batch's head on any device. If its images are rendered, they

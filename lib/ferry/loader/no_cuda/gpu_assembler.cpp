@@ -9,7 +9,7 @@ std::unique_ptr<Assembler> make_gpu_assembler(Feed& /*feed*/, at::Device /*devic
 }
 
 at::Tensor normalize_with_kernel(const at::Tensor& /*images*/,
-                                 const Normalization& /*normalization*/, at::ScalarType /*dtype*/) {
+                                 const PixelScaling& /*normalization*/, at::ScalarType /*dtype*/) {
   return {};
 }
 
