@@ -21,7 +21,7 @@ namespace {
 std::atomic<bool>& fusion_switch() {
   static std::atomic<bool> on = [] {
     const char* value = std::getenv("FERRY_FUSED");
-    return value != nullptr && std::string_view(value) == "1";
+    return value == nullptr || std::string_view(value) != "0";
   }();
   return on;
 }

@@ -150,11 +150,13 @@ void record(const Layout& layout, const at::Tensor& input, const at::Tensor& mas
                     const Gradients gradients{layout, call.saved[0], call.saved[1],
                                               dense(call.gradients[0])};
                     Tensors results(2);
+                    // First, so that the weight gradient overlaps BatchNorm, which leaves the
+                    // tensor cores idle.
+                    if (call.wanted[0]) results[0] = gradients.of_input();
                     if (call.wanted[1]) {
                       results[1] = at::empty_like(call.saved[2]);
                       gradients.of_weight(*job, results[1]);
                     }
-                    if (call.wanted[0]) results[0] = gradients.of_input();
                     return results;
                   });
 }
@@ -179,7 +181,6 @@ std::optional<at::Tensor> convolve(const at::Tensor& given, const Convolution& c
 std::optional<at::Tensor> convolve_folded(const at::Tensor& given, const Convolution& conv,
                                           const Normalization& norm, const Epilogue& then) {
   if (norm.training || then.max_pool || then.activation == Activation::silu || conv.groups != 1 ||
-
       needs_gradient({given, conv.weight, norm.weight, norm.bias, then.residual})) {
     return {};
   }
