@@ -1,6 +1,7 @@
 #include <ferry/doctor/monitor.h>
 
 #include <fmt/core.h>
+#include <pthread.h>
 #include <unistd.h>
 
 #include <algorithm>
@@ -151,6 +152,7 @@ class Monitor::Sampler {
  private:
   void spawn(const std::shared_ptr<Sampler>& self, void (Sampler::*watch)()) {
     threads_.emplace_back([self, watch] {
+      pthread_setname_np(pthread_self(), "ferry-monitor");
       try {
         (*self.*watch)();
       } catch (const std::exception& error) {
