@@ -7,6 +7,7 @@ ImageNet's kind. The peer runs in this Python, which needs torch, torchvision an
 
   local     a local disk and Ferry's defaults, at batches 256 and 32
   uncached  the same with data.cache=off
+  nvjpeg    data.cache=off again, with each backend of nvJPEG beside the CPU
   pc        8 cores, 16 GiB of RAM and 8 GiB of VRAM: a folder that fits and one that does not
   large     12-megapixel photos within those limits
   slow      ten epochs from a Windows drive, or from slowmount.cpp's model of one
@@ -16,7 +17,7 @@ import argparse
 import io
 import json
 import os
-import shutil
+import shlex
 import statistics
 import subprocess
 import sys
@@ -26,15 +27,14 @@ from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from dataclasses import dataclass
-from functools import cache
 from pathlib import Path
 from typing import Any
 
 HERE = Path(__file__).resolve().parent
 CLASSES = 100
-SCENARIOS = ["local", "uncached", "pc", "large", "slow"]
+SCENARIOS = ["local", "uncached", "nvjpeg", "pc", "large", "slow"]
 EQUAL_WORK = ["data.image_size=224", "train.precision=fp16", "loss.label_smoothing=0"]
-MEMORY_LIMIT = ["systemd-run", "--user", "--scope", "--quiet", "-p", "MemoryMax=16G"]
+MEMORY_LIMIT = "systemd-run --user --scope --quiet -p MemoryMax=16G"
 
 
 @dataclass(frozen=True)
@@ -43,6 +43,9 @@ class Work:
     batch: int
     epochs: int
     on_typical_pc: bool = False
+
+    def title(self, name: str) -> str:
+        return f"{name}: {int(self.folder.name.split('-')[-1]):,} files, batch {self.batch}"
 
 
 @dataclass(frozen=True)
@@ -54,21 +57,20 @@ class Timing:
     seconds: float
 
 
-@cache
-def can_limit_memory() -> bool:
-    if not shutil.which(MEMORY_LIMIT[0]):
-        return False
-    return subprocess.run([*MEMORY_LIMIT, "true"], capture_output=True).returncode == 0
+def evict(folder: Path) -> None:
+    """Pages that were cached before a run would not count towards its memory limit."""
+    os.sync()
+    for file in folder.glob("*/*"):
+        with open(file, "rb") as opened:
+            os.posix_fadvise(opened.fileno(), 0, 0, os.POSIX_FADV_DONTNEED)
 
 
-def run(command: list[str], on_typical_pc: bool = False) -> tuple[str, float]:
-    if on_typical_pc:
-        cores = ",".join(map(str, sorted(os.sched_getaffinity(0))[:8]))
-        command = [*(MEMORY_LIMIT if can_limit_memory() else []), "taskset", "-c", cores, *command]
+def run(command: list[str]) -> tuple[str, float]:
     start = time.perf_counter()
     done = subprocess.run(command, capture_output=True, text=True)
     if done.returncode != 0:
         sys.exit(f"{done.stderr}failed: {' '.join(command)}")
+    sys.stderr.writelines(line for line in done.stderr.splitlines(True) if "warning:" in line)
     return done.stdout, time.perf_counter() - start
 
 
@@ -113,13 +115,23 @@ class Benchmark:
         return max(512, round(count * float(self.args.scale)))
 
     def folder(self, count: int, parent: Path | None = None, large: bool = False) -> Path:
-        folder = (parent or self.scratch) / f"{'large' if large else 'photos'}-{self.files(count)}"
+        parent = parent or self.args.keep or self.scratch
+        folder = parent / f"{'large' if large else 'photos'}-{self.files(count)}"
         if not folder.exists():
             with ThreadPoolExecutor() as pool:
                 photos = list(pool.map(enlarged, self.photos[:32])) if large else self.photos
             names = [Path(f"c{i % CLASSES:03d}/{i}.jpg") for i in range(self.files(count))]
-            write_files(folder, [(name, photos[i % len(photos)]) for i, name in enumerate(names)])
+            partial = folder.with_suffix(".partial")
+            write_files(partial, [(name, photos[i % len(photos)]) for i, name in enumerate(names)])
+            partial.rename(folder)
         return folder
+
+    def train(self, command: list[str], work: Work) -> tuple[str, float]:
+        if not work.on_typical_pc:
+            return run(command)
+        evict(work.folder)
+        cores = ",".join(map(str, sorted(os.sched_getaffinity(0))[:8]))
+        return run([*shlex.split(self.args.memory_limit), "taskset", "-c", cores, *command])
 
     def ferry(self, work: Work, *settings: str) -> Timing:
         folder = Path(tempfile.mkdtemp(dir=self.scratch)) / "run"
@@ -128,9 +140,8 @@ class Benchmark:
         if work.on_typical_pc:
             # The rest of the card's 8 GiB is for CUDA itself and the desktop.
             words.append("train.gpu_memory_gib=7")
-            words += [] if can_limit_memory() else ["data.cache_ram_gib=7"]
         command = [self.args.ferry, "train", "--config", "resnet18.yaml", *words]
-        _, seconds = run(command, work.on_typical_pc)
+        _, seconds = self.train(command, work)
         lines = (folder / "metrics.jsonl").read_text().splitlines()
         rates = [json.loads(line)["images_per_second"] for line in lines]
         return Timing(rates[0], statistics.median(rates[1:]), seconds)
@@ -144,7 +155,7 @@ class Benchmark:
         if self.args.peer != "none" and work not in self.peer_timings:
             command = [sys.executable, str(HERE / "torch_peer.py"), self.args.peer]
             command += [f"--data={work.folder}", f"--batch={work.batch}", f"--classes={CLASSES}"]
-            output, seconds = run([*command, f"--epochs={work.epochs}"], work.on_typical_pc)
+            output, seconds = self.train([*command, f"--epochs={work.epochs}"], work)
             figures = last_json(output)
             later, epochs = figures["images_per_second"], figures["epoch_seconds"]
             first = later * statistics.median(epochs[1:]) / epochs[0]
@@ -154,27 +165,32 @@ class Benchmark:
     def compare(self, name: str, work: Work, settings: Sequence[str] = (), step: float = 0) -> None:
         ferry = self.ferry(work, *settings)
         note = f"{ferry.later / step:.0%} of the step alone" if step else ""
-        files = work.folder.name.split("-")[-1]
-        report(f"{name}: {int(files):,} files, batch {work.batch}", ferry, self.peer(work), note)
+        report(work.title(name), ferry, self.peer(work), note)
 
     def local(self) -> None:
-        for batch in (256, 32):
-            work = Work(self.folder(12_288), batch, self.args.epochs)
+        for count, batch in ((51_200, 256), (12_800, 32)):
+            work = Work(self.folder(count), batch, self.args.epochs)
             self.compare("Local disk", work, step=self.step_alone(batch))
 
     def uncached(self) -> None:
-        work = Work(self.folder(12_288), 256, self.args.epochs)
+        work = Work(self.folder(51_200), 256, self.args.epochs)
         self.compare("Cache off", work, ["data.cache=off"])
 
+    def nvjpeg(self) -> None:
+        work = Work(self.folder(51_200), 256, self.args.epochs)
+        for backend in ("hardware", "hybrid"):
+            settings = ["data.cache=off", f"data.nvjpeg={backend}"]
+            self.compare(f"Cache off, nvJPEG's {backend} backend", work, settings)
+
     def pc(self) -> None:
-        for count in (12_288, 51_200):
-            work = Work(self.folder(count), 128, self.args.epochs, on_typical_pc=True)
-            self.compare("Typical PC", work)
-        self.compare("Typical PC, cache off", work, ["data.cache=off"])
+        self.compare("Typical PC", Work(self.folder(12_288), 128, self.args.epochs, True))
+        work = Work(self.folder(51_200), 128, self.args.epochs, on_typical_pc=True)
+        report(work.title("Typical PC"), self.ferry(work), None, "")
+        report(work.title("Typical PC, cache off"), self.ferry(work, "data.cache=off"), None, "")
 
     def large(self) -> None:
         work = Work(self.folder(4_000, large=True), 128, self.args.epochs, on_typical_pc=True)
-        self.compare("Typical PC, 12 megapixels", work)
+        report(work.title("Typical PC, 12 megapixels"), self.ferry(work), None, "")
 
     @contextmanager
     def slow_folder(self) -> Iterator[Path]:
@@ -233,9 +249,13 @@ def main() -> None:
     parser.add_argument("scenarios", nargs="+", choices=SCENARIOS)
     parser.add_argument("--ferry", default=str(HERE.parent / "build/bin/ferry"))
     parser.add_argument("--peer", default="graph", help="a mode of torch_peer.py, or none")
-    parser.add_argument("--epochs", type=int, default=4, help="at least 2; `slow` always has 10")
+    parser.add_argument("--epochs", type=int, default=3, help="at least 2; `slow` always has 10")
     parser.add_argument("--scale", type=float, default=1, help="of the numbers of files")
     parser.add_argument("--scratch", help="a folder on a local disk (up to 25 GB are written)")
+    parser.add_argument("--keep", type=Path, help="a folder that keeps the photos for next time")
+    parser.add_argument(
+        "--memory-limit", default=MEMORY_LIMIT, help="runs a command in 16 GiB: %(default)s"
+    )
     parser.add_argument("--slow-drive", help="a folder on a Windows drive, such as /mnt/c/Temp")
     parser.add_argument("--slowmount", help="the program built from slowmount.cpp")
     args = parser.parse_args()
@@ -249,8 +269,6 @@ def main() -> None:
         for scenario in args.scenarios:
             getattr(benchmark, scenario)()
     print("\nImages a second in the first epoch / in later ones / seconds from command to exit.")
-    if {"pc", "large"} & set(args.scenarios) and not can_limit_memory():
-        print("Without systemd-run, RAM was not limited: only Ferry's cache was, to 7 GiB.")
 
 
 if __name__ == "__main__":
