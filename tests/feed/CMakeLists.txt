@@ -1,2 +1,3 @@
+find_package(JPEG REQUIRED)
 find_package(PNG REQUIRED)
-ferry_tests(feed PNG::PNG)
+ferry_tests(feed JPEG::JPEG PNG::PNG)

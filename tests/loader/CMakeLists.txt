@@ -1,1 +1,2 @@
-ferry_tests(loader)
+find_package(JPEG REQUIRED)
+ferry_tests(loader JPEG::JPEG)

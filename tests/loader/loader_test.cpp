@@ -1,9 +1,12 @@
 #include <ATen/ops/empty.h>
 
+#include <chrono>
+#include <thread>
+
 #include <ferry/loader/loader.h>
 #include <ferry/tensor/gpu.h>
 
-#include "feed/datasets.h"
+#include "feed/jpegs.h"
 #include "support/test.h"
 
 using namespace ferry;
@@ -251,4 +254,18 @@ TEST_CASE("mixing and pixel ops agree on the GPU", "[gpu]") {
   // Fused multiply-adds round otherwise, which now and then moves a warp to the next pixel.
   test::add_every_pixel_op(options.augment);
   CHECK(compare_devices(data, options).share_far < 1e-3);
+}
+
+TEST_CASE("nvJPEG's pixels are within a few levels of the CPU's", "[gpu]") {
+  SKIP_UNLESS(gpu_available(), "no GPU");
+  const auto data = test::jpegs(256);
+  // So that the CPU's workers cannot do it all.
+  data->before_read = [](size_t) { std::this_thread::sleep_for(std::chrono::microseconds(500)); };
+  LoaderOptions options = fitted_options(64, 48, Crop::random_resized);
+  options.cache = PixelCache::off;
+  options.nvjpeg = GENERATE(Nvjpeg::hardware, Nvjpeg::hybrid);
+  const Comparison result = compare_devices(data, options);
+  SKIP_UNLESS(result.farthest > 1e-3, "nvJPEG, or that backend, is missing");
+  std::printf("nvJPEG differs by at most %.0f levels\n", result.farthest);
+  CHECK(result.share_far < 0.01);
 }

@@ -60,7 +60,7 @@ void render(ImageView source, const Mapping& mapping, const PixelOps& ops, Size 
 }
 
 PixelScaling make_normalization(const std::vector<double>& mean,
-                                 const std::vector<double>& deviation) {
+                                const std::vector<double>& deviation) {
   PixelScaling normalization{};
   for (size_t c = 0; c < 3; ++c) {
     const double spread = deviation[c % deviation.size()];

@@ -20,6 +20,6 @@ void render(ImageView source, const Mapping& mapping, const PixelOps& ops, Size 
 
 // `mean` and `deviation` have one value, or one a channel, on a scale of 0 to 1.
 PixelScaling make_normalization(const std::vector<double>& mean,
-                                 const std::vector<double>& deviation);
+                                const std::vector<double>& deviation);
 
 }  // namespace ferry

@@ -50,6 +50,7 @@ LoaderOptions with_resources(LoaderOptions options, const Dataset& dataset, Spli
                              Delivery delivery) {
   const detail::Contents contents(dataset, options, split, delivery);
   if (contents.whole_images) options.batch_size = whole_images_per_batch(dataset, options);
+  if (split == Split::validation) options.nvjpeg = Nvjpeg::off;
   // Without a GPU, the cores are needed for the model. Some workers are always waiting for reads.
   const int cores = usable_cores() / (delivery == Delivery::planned ? 1 : 2);
   // PyTorch's users write 0 for "no parallelism".
@@ -77,12 +78,7 @@ Feed::Feed(std::shared_ptr<const Dataset> dataset, LoaderOptions options, Split 
   options_ = with_resources(options_, *dataset, split, delivery);
   schedule_ = std::make_shared<detail::Schedule>(std::move(dataset), options_, split, delivery);
   try {
-    for (int worker = 0; worker < *options_.workers; ++worker) {
-      workers_.emplace_back([schedule = schedule_, worker] {
-        pthread_setname_np(pthread_self(), "ferry-loader");
-        schedule->work(worker);
-      });
-    }
+    for (int worker = 0; worker < *options_.workers; ++worker) add_worker(nullptr);
   } catch (...) {
     stop_workers();
     throw;
@@ -90,6 +86,14 @@ Feed::Feed(std::shared_ptr<const Dataset> dataset, LoaderOptions options, Split 
 }
 
 Feed::~Feed() { stop_workers(); }
+
+void Feed::add_worker(std::unique_ptr<DeviceDecoder> decoder) {
+  workers_.emplace_back([schedule = schedule_, worker = static_cast<int>(workers_.size()),
+                         decoder = std::move(decoder)] {
+    pthread_setname_np(pthread_self(), "ferry-loader");
+    schedule->work(worker, decoder.get());
+  });
+}
 
 void Feed::stop_workers() {
   const bool all_idle = schedule_->quit();

@@ -6,6 +6,7 @@
 #include <vector>
 
 #include <ferry/data/dataset.h>
+#include <ferry/feed/device_decoder.h>
 #include <ferry/feed/host_batch.h>
 #include <ferry/feed/options.h>
 #include <ferry/feed/report.h>
@@ -47,6 +48,10 @@ class Feed {
 
   // While the consumer gets ready, idle workers decode the first epoch into RAM.
   void stop_warming();
+
+  // One more worker, which gives `decoder` the JPEGs that are not to be cached. For planned
+  // batches only, and at most `kMaxDeviceDecoders` times.
+  void add_worker(std::unique_ptr<DeviceDecoder> decoder);
 
   PixelStore& store() const;
   std::vector<SkippedFile> skipped_files() const;

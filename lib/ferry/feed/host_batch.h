@@ -74,6 +74,8 @@ struct HostBatch {
 
   std::vector<Page> pages;
   std::vector<Placement> placements;
+  // Own the pixels that were decoded on the GPU for this batch alone.
+  std::vector<std::shared_ptr<const void>> device_pixels;
 
   size_t offset_of(const void* array) const { return static_cast<const uint8_t*>(array) - head; }
 };

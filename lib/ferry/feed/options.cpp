@@ -32,6 +32,9 @@ void declare(Keys& keys, LoaderOptions& options) {
   keys.add("intensity_range", options.intensity_range, Range::between(0, 65'535));
   keys.add("full_resolution", options.full_resolution);
   declare(keys, options.masks);
+  keys.choose<Nvjpeg>(
+      "nvjpeg", options.nvjpeg,
+      {{"off", Nvjpeg::off}, {"hardware", Nvjpeg::hardware}, {"hybrid", Nvjpeg::hybrid}});
   keys.add("max_unreadable", options.max_unreadable, Range::between(0, 1));
 
   keys.add("workers", options.workers, Range::between(0, 1024));

@@ -20,6 +20,9 @@ enum class Split { training, validation };
 /// Where decoded pixels are kept. `automatic` fills the GPU, then RAM, then the disk.
 enum class PixelCache { automatic, gpu, ram, disk, off };
 
+/// nvJPEG's backend: the card's JPEG engines, or its CUDA cores.
+enum class Nvjpeg { off, hardware, hybrid };
+
 struct LoaderOptions {
   int batch_size = 64;
   uint64_t seed = 0;
@@ -41,6 +44,8 @@ struct LoaderOptions {
   /// Otherwise an image far larger than any crop needs is decoded at a half, a quarter and so on.
   bool full_resolution = false;
   MaskOptions masks;
+  /// Decodes some of the JPEGs that no cache has room for, to slightly other pixels than the CPU.
+  Nvjpeg nvjpeg = Nvjpeg::off;
 
   /// The share of unreadable images beyond which loading stops.
   double max_unreadable = 0.01;

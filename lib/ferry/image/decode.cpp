@@ -99,6 +99,10 @@ ImageView ImageDecoder::adopt(ImageView pixels, const Choose& choose) {
   return convert_channels(reduce(pixels, reduction, reduced_), options_.channels, converted_);
 }
 
+std::optional<Size> plain_jpeg_size(Bytes file) {
+  return is_jpeg(file) ? detail::read_plain_jpeg_size(file) : std::nullopt;
+}
+
 ImageFacts examine_image(Bytes file) {
   if (is_jpeg(file)) {
     const detail::JpegHeader header = detail::read_jpeg_header(file);

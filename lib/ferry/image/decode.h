@@ -5,6 +5,7 @@
 #include <array>
 #include <cstdint>
 #include <functional>
+#include <optional>
 #include <span>
 #include <vector>
 
@@ -61,5 +62,8 @@ class ImageDecoder {
 };
 
 ImageFacts examine_image(std::span<const uint8_t> file);
+
+// Only for what every decoder reads alike: a whole, upright, baseline JPEG in YCbCr.
+std::optional<Size> plain_jpeg_size(std::span<const uint8_t> file);
 
 }  // namespace ferry

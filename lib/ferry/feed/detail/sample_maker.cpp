@@ -14,6 +14,9 @@ namespace {
 
 using Tier = PixelStore::Tier;
 
+// The GPU decodes whole images, a hundred at once, so this bounds the memory that they take.
+constexpr int64_t kMaxDeferredPixels = 1 << 20;
+
 LoaderOptions for_split(LoaderOptions options, Split split) {
   if (split == Split::validation) options.augment = {.crop = Crop::center};
   return options;
@@ -34,11 +37,12 @@ Workshop::Workshop(std::shared_ptr<const Dataset> dataset, const LoaderOptions& 
       ring(this->options, contents, preparation.sizes_vary()),
       unreadable(*this->dataset, options) {}
 
-SampleMaker::SampleMaker(Workshop& workshop)
+SampleMaker::SampleMaker(Workshop& workshop, DeviceDecoder* device)
     : shop_(workshop),
       side_(*workshop.options.image_size),
       pixel_bytes_(workshop.contents.pixel_bytes),
-      decoder_(workshop.preparation.decoding()) {}
+      decoder_(workshop.preparation.decoding()),
+      device_(pixel_bytes_ == 3 && !workshop.contents.masks ? device : nullptr) {}
 
 CropDraw SampleMaker::draw(Size size, const KeyedRandom& random) const {
   if (shop_.contents.whole_images) return {Rect::whole(size), stretch(size, size)};
@@ -84,10 +88,24 @@ ImageView SampleMaker::with_mask(uint32_t index, ImageView image, Size original)
   return attach_mask(image, shop_.mask_encoder->encode(mask_, file, classes_), masked_);
 }
 
+std::optional<SampleMaker::Fetched> SampleMaker::try_defer(const KeyedRandom& random) {
+  if (device_ == nullptr || record_.raw) return std::nullopt;
+  const std::optional<Size> size = plain_jpeg_size(record_.bytes);
+  if (!size || size->area() > kMaxDeferredPixels) return std::nullopt;
+  const Preparation::Steps steps = shop_.preparation.steps_for(*size);
+  if (steps.reduction > 1 || steps.resize ||
+      shop_.store.tier_for(size->area() * pixel_bytes_, record_.bytes.size()) != Tier::none) {
+    return std::nullopt;
+  }
+  const CropDraw crop = draw(*size, random);
+  return Fetched{.crop = {.size = *size}, .mapping = crop.mapping, .deferred = crop.region};
+}
+
 SampleMaker::Fetched SampleMaker::decode(uint32_t index, const KeyedRandom& random) {
   const Stopwatch reading;
   shop_.dataset->read(index, record_);
   reading_seconds_ += reading.seconds();
+  if (std::optional<Fetched> deferred = try_defer(random)) return *deferred;
 
   Size original;
   Preparation::Steps steps;
@@ -148,7 +166,11 @@ void SampleMaker::plan(const Fetched& fetched, HostBatch& batch, int row) {
   Placement& placement = batch.placements[row];
   plan.mapping = fetched.mapping;
   const Size square{side_, side_};
-  if (fetched.cached.tier == Tier::gpu) {
+  if (fetched.deferred) {
+    placement = {};
+    deferred_.push_back({std::move(record_.bytes), fetched.crop.size});
+    deferred_rows_.push_back({row, *fetched.deferred});
+  } else if (fetched.cached.tier == Tier::gpu) {
     placement = {};
     plan.pixels = fetched.crop.pixels;
     plan.stride = static_cast<int32_t>(fetched.crop.stride);
@@ -203,6 +225,31 @@ void SampleMaker::fill(HostBatch& batch, int row) {
     plan(*fetched, batch, row);
     if (batch.ops != nullptr) batch.ops[row] = ops();
   }
+}
+
+std::shared_ptr<const void> SampleMaker::decode_deferred(HostBatch& batch) {
+  if (deferred_.empty()) return nullptr;
+  std::vector<DeviceJpeg> jpegs = std::exchange(deferred_, {});
+  const std::vector<DeferredRow> rows = std::exchange(deferred_rows_, {});
+  std::shared_ptr<const void> owner = device_->decode(jpegs);
+  if (!owner) {
+    // The CPU reads them, or finds which is damaged.
+    DeviceDecoder* const device = std::exchange(device_, nullptr);
+    for (const DeferredRow& deferred : rows) fill(batch, deferred.row);
+    device_ = device;
+    return nullptr;
+  }
+  for (size_t i = 0; i < rows.size(); ++i) {
+    const ImageView crop = jpegs[i].pixels.part(rows[i].region);
+    batch.plans[rows[i].row].pixels = crop.pixels;
+    batch.plans[rows[i].row].stride = static_cast<int32_t>(crop.stride);
+  }
+  return owner;
+}
+
+void SampleMaker::drop_deferred() {
+  deferred_.clear();
+  deferred_rows_.clear();
 }
 
 bool SampleMaker::warm(uint32_t index) {

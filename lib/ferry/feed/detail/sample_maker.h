@@ -9,6 +9,7 @@
 #include <ferry/feed/detail/preparation.h>
 #include <ferry/feed/detail/ring.h>
 #include <ferry/feed/detail/unreadable.h>
+#include <ferry/feed/device_decoder.h>
 #include <ferry/feed/pixel_store.h>
 
 namespace ferry::detail {
@@ -38,10 +39,13 @@ constexpr uint32_t kNoSample = UINT32_MAX;
 // Takes one sample at a time from wherever it is to its row of a batch. Each worker has its own.
 class SampleMaker {
  public:
-  explicit SampleMaker(Workshop& workshop);
+  SampleMaker(Workshop& workshop, DeviceDecoder* device);
 
   // `batch.samples[row]` names the sample, and afterwards the one that was used.
   void fill(HostBatch& batch, int row);
+  // Finishes the rows that `fill` left to the device, and returns the owner of their pixels.
+  std::shared_ptr<const void> decode_deferred(HostBatch& batch);
+  void drop_deferred();
   // Decodes the sample into RAM, ahead of need. Returns false once there is no room.
   bool warm(uint32_t index);
 
@@ -55,12 +59,20 @@ class SampleMaker {
     std::optional<ImageView> whole;
     Mapping mapping;
     PixelStore::Entry cached;
+    // Then there are no pixels yet: `record_` holds a JPEG of `crop.size`, of which this is wanted.
+    std::optional<Rect> deferred;
+  };
+
+  struct DeferredRow {
+    int row;
+    Rect region;
   };
 
   static Fetched crop_from(ImageView whole, const CropDraw& draw);
   CropDraw draw(Size size, const KeyedRandom& random) const;
   std::optional<Fetched> try_fetch(uint32_t index, const KeyedRandom& random);
   std::optional<Fetched> fetch_from_disk(uint32_t index, const KeyedRandom& random);
+  std::optional<Fetched> try_defer(const KeyedRandom& random);
   Fetched decode(uint32_t index, const KeyedRandom& random);
   ImageView with_mask(uint32_t index, ImageView image, Size original);
   void plan(const Fetched& fetched, HostBatch& batch, int row);
@@ -76,6 +88,9 @@ class SampleMaker {
   Mask mask_;
   Image classes_;
   Image masked_;
+  DeviceDecoder* device_;
+  std::vector<DeviceJpeg> deferred_;
+  std::vector<DeferredRow> deferred_rows_;
   double reading_seconds_ = 0;
 };
 

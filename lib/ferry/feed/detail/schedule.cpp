@@ -17,6 +17,8 @@ namespace {
 // A claim should take about this long: one sample that needs decoding, or a whole batch that is on
 // the GPU already, for which waking a second thread would cost more than it saves.
 constexpr double kClaimSeconds = 200e-6;
+// A GPU decodes quickly only many files at once.
+constexpr int kRowsForDevice = 128;
 constexpr std::chrono::milliseconds kPollInterval{50};
 constexpr std::chrono::seconds kPatienceAtExit{2};
 
@@ -30,7 +32,7 @@ Schedule::Schedule(std::shared_ptr<const Dataset> dataset, const LoaderOptions& 
       started_(split == Split::training),
       warming_(started_ && delivery == Delivery::planned && *options.prefetch > 0),
       times_{.workers = *options.workers},
-      current_samples_(*options.workers) {
+      current_samples_(*options.workers + kMaxDeviceDecoders) {
   for (Slot& slot : slots_) {
     shop.ring.furnish(slot, free_.size());
     free_.push_back(&slot);
@@ -91,12 +93,12 @@ std::optional<Schedule::Claim> Schedule::claim(int rows) {
   }
   if (open_.empty() || open_.back()->claimed == open_.back()->size) open_batch();
   Slot* slot = open_.back();
-  const Claim claim{slot, slot->claimed, std::min(rows, slot->size - slot->claimed)};
+  Claim claim{slot, slot->claimed, std::min(rows, slot->size - slot->claimed)};
   slot->claimed += claim.count;
   return claim;
 }
 
-std::exception_ptr Schedule::run(const Claim& claim, SampleMaker& maker, int worker) {
+std::exception_ptr Schedule::run(Claim& claim, SampleMaker& maker, int worker) {
   std::exception_ptr error;
   std::atomic<uint32_t>& current = current_samples_[worker];
   try {
@@ -108,9 +110,11 @@ std::exception_ptr Schedule::run(const Claim& claim, SampleMaker& maker, int wor
         current.store(claim.slot->samples[row], std::memory_order_relaxed);
         maker.fill(*claim.slot, row);
       }
+      claim.device_pixels = maker.decode_deferred(*claim.slot);
     }
   } catch (...) {
     error = std::current_exception();
+    maker.drop_deferred();
   }
   current = kNoSample;
   return error;
@@ -125,6 +129,7 @@ void Schedule::settle(const Claim& claim, const std::exception_ptr& error) {
     return;
   }
   slot->finished += claim.count;
+  if (claim.device_pixels) slot->device_pixels.push_back(claim.device_pixels);
   if (error && !slot->error) {
     slot->error = error;
     slot->size = slot->claimed;
@@ -133,12 +138,12 @@ void Schedule::settle(const Claim& claim, const std::exception_ptr& error) {
   if (consumer_waits_ && is_ready()) work_done_.notify_one();
 }
 
-void Schedule::work(int worker) {
-  SampleMaker maker(shop);
+void Schedule::work(int worker, DeviceDecoder* decoder) {
+  SampleMaker maker(shop, decoder);
   int rows = 1;
   std::unique_lock lock(mutex_);
   while (!quitting_) {
-    const std::optional<Claim> mine = claim(rows);
+    std::optional<Claim> mine = claim(rows);
     if (!mine) {
       work_to_do_.wait(lock);
       continue;
@@ -154,6 +159,7 @@ void Schedule::work(int worker) {
     const double seconds = working.seconds();
     const double fitting = kClaimSeconds * mine->count / std::max(seconds, 1e-9);
     rows = static_cast<int>(std::clamp<double>(fitting, 1, std::min(2 * rows, 1 << 16)));
+    if (mine->device_pixels) rows = kRowsForDevice;
 
     lock.lock();
     const double reading = maker.take_reading_seconds();
@@ -174,6 +180,7 @@ bool Schedule::quit() {
 
 void Schedule::recycle(Slot& slot) {
   shop.ring.reclaim_pages(slot);
+  slot.device_pixels.clear();
   free_.push_back(&slot);
 }
 

@@ -22,7 +22,7 @@ class Schedule {
   static int64_t count_batches(size_t samples, int batch_size, Split split);
 
   // The body of a worker's thread; returns after `quit`.
-  void work(int worker);
+  void work(int worker, DeviceDecoder* decoder);
   // Returns whether every worker had left its sample within a few seconds.
   bool quit();
 
@@ -52,6 +52,7 @@ class Schedule {
     int first = 0;
     int count = 0;
     uint32_t sample = 0;
+    std::shared_ptr<const void> device_pixels;
   };
 
   // These need the lock.
@@ -66,7 +67,7 @@ class Schedule {
   void wait_until_ready(std::unique_lock<std::mutex>& lock);
   [[noreturn]] void throw_stalled() const;
 
-  std::exception_ptr run(const Claim& claim, SampleMaker& maker, int worker);
+  std::exception_ptr run(Claim& claim, SampleMaker& maker, int worker);
 
   mutable std::mutex mutex_;
   std::condition_variable work_to_do_;

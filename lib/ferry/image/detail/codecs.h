@@ -3,6 +3,7 @@
 
 #include <cstdint>
 #include <functional>
+#include <optional>
 #include <span>
 
 #include <ferry/image/image.h>
@@ -48,6 +49,7 @@ struct JpegHeader {
 };
 
 JpegHeader read_jpeg_header(Bytes file);
+std::optional<Size> read_plain_jpeg_size(Bytes file);
 
 struct JpegPortion {
   // 1, 2, 4 or 8.

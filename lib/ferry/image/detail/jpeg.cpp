@@ -75,6 +75,10 @@ class JpegReader {
     return header;
   }
 
+  bool is_plain() {
+    return state_.jpeg_color_space == JCS_YCbCr && is_ordinary() && has_end_marker();
+  }
+
   ImageView read(JpegPortion portion, Image& storage) {
     // Whether a file is readable must not depend on the part asked for. One that lacks its end
     // marker is therefore decoded whole, to learn whether any pixels are missing.
@@ -158,6 +162,12 @@ class JpegReader {
 }  // namespace
 
 JpegHeader read_jpeg_header(Bytes file) { return JpegReader().open(file); }
+
+std::optional<Size> read_plain_jpeg_size(Bytes file) {
+  JpegReader reader;
+  const JpegHeader header = reader.open(file);
+  return header.orientation == 1 && reader.is_plain() ? std::optional(header.size) : std::nullopt;
+}
 
 ImageView read_jpeg(Bytes file, const std::function<JpegPortion(const JpegHeader&)>& choose,
                     Image& storage) {

@@ -8,11 +8,13 @@
 #include <deque>
 
 #include <ferry/augment/apply.h>
+#include <ferry/base/error.h>
 #include <ferry/base/log.h>
 #include <ferry/base/text.h>
 #include <ferry/feed/pixel_store.h>
 #include <ferry/loader/detail/assembler.h>
 #include <ferry/loader/detail/kernels.h>
+#include <ferry/loader/detail/nvjpeg.h>
 #include <ferry/tensor/gpu.h>
 
 namespace ferry::detail {
@@ -159,6 +161,7 @@ class GpuAssembler : public Assembler {
   }
 
   void open_cache() override {
+    if (options_.nvjpeg != Nvjpeg::off && has_kernels()) start_nvjpeg();
     PixelStore& store = feed_.store();
     if (store.gpu_ceiling() == 0) return;
     // For batches in flight, for validation, and for whatever else wants the card.
@@ -177,6 +180,16 @@ class GpuAssembler : public Assembler {
     Event copied;
     Event done;
   };
+
+  void start_nvjpeg() {
+    try {
+      for (int i = 0; i < kMaxDeviceDecoders; ++i) {
+        feed_.add_worker(make_nvjpeg_decoder(options_.nvjpeg, device_));
+      }
+    } catch (const Error& error) {
+      log::warn(fmt::format("data.nvjpeg is set, but {}; the CPU decodes alone", error.what()));
+    }
+  }
 
   // At most: the peak also counts another loader's cache.
   uint64_t model_bytes() const { return std::min(gpu_memory_peak(device_), 8192 * kMiB); }
