@@ -65,6 +65,39 @@ TEST_CASE("training shuffles each epoch anew and drops the remainder") {
   CHECK(samples_of(run_epochs(data, options, 1)) != first);
 }
 
+TEST_CASE("the shares of several processes are one process's larger batches, pixel for pixel") {
+  const auto data = noise(43, 12, 12);
+  const std::vector<Taken> whole = run_epochs(data, fitted_options(12, 8, Crop::random_resized), 2);
+  std::vector<Taken> joined(whole.size());
+  for (int rank = 0; rank < 3; ++rank) {
+    Feed feed(data, fitted_options(4, 8, Crop::random_resized), Split::training,
+              Delivery::rendered);
+    feed.share(rank, 3);
+    const std::vector<Taken> own = Consumer(feed).epochs(2);
+    REQUIRE(own.size() == whole.size());
+    for (size_t at = 0; at < own.size(); ++at) {
+      std::ranges::copy(own[at].samples, std::back_inserter(joined[at].samples));
+      std::ranges::copy(own[at].pixels, std::back_inserter(joined[at].pixels));
+      joined[at].extent = own[at].extent;
+    }
+    CHECK_CONTAINS(input_error_of([&] { feed.share(rank, 11); }), "for each of 11 processes");
+  }
+  CHECK(joined == whole);
+}
+
+TEST_CASE("the shares of validation hold every sample once, though some may be empty") {
+  const auto data = noise(11, 8, 8);
+  const int processes = GENERATE(2, 3, 5);
+  std::vector<uint32_t> seen;
+  for (int rank = 0; rank < processes; ++rank) {
+    Feed feed(data, fitted_options(4, 8, Crop::center), Split::validation, Delivery::rendered);
+    feed.share(rank, processes);
+    std::ranges::copy(samples_of(Consumer(feed).epochs(1)), std::back_inserter(seen));
+  }
+  CHECK(seen.size() == 11);
+  CHECK(count_distinct(seen) == 11);
+}
+
 TEST_CASE("a dataset smaller than a batch is one batch") {
   const auto batches = run_epochs(noise(3, 8, 8), fitted_options(64, 8, Crop::padded), 5);
   REQUIRE(batches.size() == 5);

@@ -100,7 +100,9 @@ void Feed::stop_workers() {
   for (std::thread& worker : workers_) all_idle ? worker.join() : worker.detach();
 }
 
-int64_t Feed::batches_per_epoch() const { return schedule_->batches_per_epoch; }
+int64_t Feed::batches_per_epoch() const { return schedule_->batches_per_epoch(); }
+
+void Feed::share(int rank, int processes) { schedule_->share({rank, processes}); }
 
 std::span<uint8_t> Feed::memory() const { return schedule_->shop.ring.memory(); }
 

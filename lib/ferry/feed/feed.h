@@ -32,6 +32,8 @@ class Feed {
 
   const LoaderOptions& options() const { return options_; }
   int64_t batches_per_epoch() const;
+  // As BatchSource::share. Validation may be left with no batch: then neither seek nor take.
+  void share(int rank, int processes);
   // All of the ring, for pinning.
   std::span<uint8_t> memory() const;
 

@@ -49,6 +49,8 @@ struct Placement {
 
 struct HostBatch {
   Position position;
+  // Among the batches of all processes, where `position` counts only this one's.
+  int64_t number = 0;
   int size = 0;
   // Indices into the dataset.
   std::vector<uint32_t> samples;

@@ -59,9 +59,8 @@ void render_whole_images(const Workshop& shop, HostBatch& batch) {
 }
 
 void pair_for_mixing(const LoaderOptions& options, HostBatch& batch) {
-  const auto [epoch, number] = batch.position;
   batch.mix = draw_mix(options.augment, *options.image_size,
-                       random_for(options.seed, Purpose::mix, epoch, number));
+                       random_for(options.seed, Purpose::mix, batch.position.epoch, batch.number));
   const int64_t* end = batch.labels + batch.size;
   std::rotate_copy(end - batch.size, end - 1, end, batch.mixed_labels);
   std::fill_n(batch.mixed_shares, batch.size, batch.mix.share);

@@ -197,7 +197,7 @@ void SampleMaker::fill(HostBatch& batch, int row) {
   const LoaderOptions& options = shop_.options;
   const auto random = [&](Purpose purpose) {
     return random_for(options.seed, purpose, batch.position.epoch,
-                      batch.position.batch * options.batch_size + row);
+                      batch.number * options.batch_size + row);
   };
   uint32_t& index = batch.samples[row];
   KeyedRandom replacements = random(Purpose::replacement);

@@ -2,6 +2,7 @@
 
 #include <map>
 #include <numeric>
+#include <utility>
 
 namespace ferry::detail {
 namespace {
@@ -31,6 +32,20 @@ std::vector<uint32_t> epoch_order(const Dataset& dataset, const LoaderOptions& o
   KeyedRandom random = random_for(options.seed, Purpose::order, epoch);
   random.shuffle(std::span(order));
   if (options.balance_classes) balance(dataset, random, order);
+  return order;
+}
+
+int64_t Share::count_of(int64_t batches, Split split) const {
+  return (split == Split::training ? batches : batches + processes - 1 - rank) / processes;
+}
+
+std::vector<uint32_t> Share::samples_of(std::vector<uint32_t> order, size_t batch_size) const {
+  if (processes == 1) return order;
+  size_t kept = 0;
+  for (size_t place = 0; place < order.size(); ++place) {
+    if (std::cmp_equal(place / batch_size % processes, rank)) order[kept++] = order[place];
+  }
+  order.resize(kept);
   return order;
 }
 

@@ -23,4 +23,19 @@ inline KeyedRandom random_for(uint64_t seed, Purpose purpose, int64_t epoch, uin
 std::vector<uint32_t> epoch_order(const Dataset& dataset, const LoaderOptions& options, Split split,
                                   int64_t epoch);
 
+// One process's batches of an epoch: every `processes`-th, from batch `rank` on. Side by side the
+// shares make up the batches of a single process whose batch is that many times larger.
+struct Share {
+  int rank = 0;
+  int processes = 1;
+
+  bool operator==(const Share&) const = default;
+
+  // Which of the epoch's batches the share's own batch `own` is.
+  int64_t number_of(int64_t own) const { return own * processes + rank; }
+  // Training gives all processes equally many, and validation leaves none out.
+  int64_t count_of(int64_t batches, Split split) const;
+  std::vector<uint32_t> samples_of(std::vector<uint32_t> order, size_t batch_size) const;
+};
+
 }  // namespace ferry::detail

@@ -9,7 +9,6 @@
 #include <ferry/base/stopwatch.h>
 #include <ferry/base/text.h>
 #include <ferry/feed/detail/completion.h>
-#include <ferry/feed/detail/sampler.h>
 
 namespace ferry::detail {
 namespace {
@@ -27,7 +26,7 @@ constexpr std::chrono::seconds kPatienceAtExit{2};
 Schedule::Schedule(std::shared_ptr<const Dataset> dataset, const LoaderOptions& options,
                    Split split, Delivery delivery)
     : shop(std::move(dataset), options, split, delivery),
-      batches_per_epoch(count_batches(shop.dataset->size(), options.batch_size, split)),
+      batches_per_epoch_(count_batches(shop.dataset->size(), options.batch_size, split)),
       slots_(shop.ring.batch_count()),
       started_(split == Split::training),
       warming_(started_ && delivery == Delivery::planned && *options.prefetch > 0),
@@ -46,7 +45,7 @@ int64_t Schedule::count_batches(size_t samples, int batch_size, Split split) {
 }
 
 Position Schedule::after(Position position) const {
-  if (position.batch + 1 < batches_per_epoch) return {position.epoch, position.batch + 1};
+  if (position.batch + 1 < batches_per_epoch_) return {position.epoch, position.batch + 1};
   return {position.epoch + 1, 0};
 }
 
@@ -65,13 +64,16 @@ void Schedule::open_batch() {
   Slot& slot = *open_.emplace_back(free_.back());
   free_.pop_back();
   slot.position = std::exchange(next_to_open_, after(next_to_open_));
+  slot.number = share_.number_of(slot.position.batch);
   slot.size = slot.claimed = slot.finished = 0;
   slot.abandoned = false;
   slot.error = nullptr;
   const size_t first = slot.position.batch * shop.options.batch_size;
   try {
     if (order_epoch_ != slot.position.epoch) {
-      order_ = epoch_order(*shop.dataset, shop.options, shop.split, slot.position.epoch);
+      order_ = share_.samples_of(
+          epoch_order(*shop.dataset, shop.options, shop.split, slot.position.epoch),
+          shop.options.batch_size);
       order_epoch_ = slot.position.epoch;
       const CacheUse use = shop.store.use();
       if (use.gpu + use.ram < use.total) shop.dataset->will_read(std::span(order_).subspan(first));
@@ -189,19 +191,42 @@ Position Schedule::position() const {
   return open_.empty() ? next_to_open_ : open_.front()->position;
 }
 
+void Schedule::restart_at(Position position) {
+  for (Slot* slot : open_) {
+    slot->abandoned = true;
+    if (slot->finished == slot->claimed) recycle(*slot);
+  }
+  open_.clear();
+  next_to_open_ = position;
+  order_.clear();
+  order_epoch_.reset();
+  next_to_warm_ = 0;
+}
+
+void Schedule::share(Share share) {
+  if (share.rank < 0 || share.rank >= share.processes) {
+    throw InputError(fmt::format("{} processes have no rank {}", share.processes, share.rank));
+  }
+  const size_t samples = shop.dataset->size();
+  const int64_t batches =
+      share.count_of(count_batches(samples, shop.options.batch_size, shop.split), shop.split);
+  if (batches == 0 && shop.split == Split::training) {
+    throw InputError(
+        fmt::format("{} training samples do not make a batch of {} for each of {} processes",
+                    human_count(samples), shop.options.batch_size, share.processes),
+        "lower data.batch_size, which counts one process's samples, or use fewer processes");
+  }
+  const std::lock_guard lock(mutex_);
+  if (std::exchange(share_, share) == share) return;
+  batches_per_epoch_ = batches;
+  restart_at({});
+  started_ = shop.split == Split::training;
+  work_to_do_.notify_one();
+}
+
 void Schedule::seek(Position position) {
   const std::lock_guard lock(mutex_);
-  if (position != (open_.empty() ? next_to_open_ : open_.front()->position)) {
-    for (Slot* slot : open_) {
-      slot->abandoned = true;
-      if (slot->finished == slot->claimed) recycle(*slot);
-    }
-    open_.clear();
-    next_to_open_ = position;
-    order_.clear();
-    order_epoch_.reset();
-    next_to_warm_ = 0;
-  }
+  if (position != (open_.empty() ? next_to_open_ : open_.front()->position)) restart_at(position);
   started_ = true;
   work_to_do_.notify_one();
 }

@@ -8,6 +8,7 @@
 #include <optional>
 
 #include <ferry/feed/detail/sample_maker.h>
+#include <ferry/feed/detail/sampler.h>
 
 namespace ferry::detail {
 
@@ -27,6 +28,8 @@ class Schedule {
   bool quit();
 
   // As Feed has them.
+  int64_t batches_per_epoch() const { return batches_per_epoch_; }
+  void share(Share share);
   Position position() const;
   void seek(Position position);
   bool ready() const;
@@ -36,7 +39,6 @@ class Schedule {
   LoaderTimes times() const;
 
   Workshop shop;
-  const int64_t batches_per_epoch;
 
  private:
   struct Slot : HostBatch {
@@ -61,6 +63,7 @@ class Schedule {
   bool may_warm() const;
   std::optional<Claim> claim(int rows);
   void open_batch();
+  void restart_at(Position position);
   void settle(const Claim& claim, const std::exception_ptr& error);
   void recycle(Slot& slot);
   bool is_ready() const;
@@ -73,11 +76,14 @@ class Schedule {
   std::condition_variable work_to_do_;
   std::condition_variable work_done_;
 
+  Share share_;
+  int64_t batches_per_epoch_;
   std::vector<Slot> slots_;
   std::vector<Slot*> free_;
   // Opened and not yet taken, oldest first.
   std::deque<Slot*> open_;
   Position next_to_open_;
+  // Of this process's share alone.
   std::vector<uint32_t> order_;
   std::optional<int64_t> order_epoch_;
 
