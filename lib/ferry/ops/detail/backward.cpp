@@ -11,6 +11,10 @@ namespace ferry {
 namespace {
 namespace autograd = torch::autograd;
 
+// More than lie between a side job and its forced join. Any longer, and data parallelism could not
+// send a late gradient while backward goes on.
+constexpr uint64_t kNodesOfDelay = 16;
+
 class FusedNode final : public autograd::Node {
  public:
   FusedNode(const char* name, const Tensors& saved, Backward backward)
@@ -81,7 +85,8 @@ at::Tensor with_late_gradient(const at::Tensor& tensor, std::function<void()> fi
                     return call.gradients;
                   });
   // Of the nodes that are ready, the engine runs the one with the highest number.
-  alias.grad_fn()->set_sequence_nr(0);
+  const uint64_t number = alias.grad_fn()->sequence_nr();
+  alias.grad_fn()->set_sequence_nr(number - std::min(number, kNodesOfDelay));
   return alias;
 }
 

@@ -28,7 +28,7 @@ bool needs_gradient(const Tensors& inputs);
 void record_backward(const char* name, const Tensors& inputs, const Tensors& outputs,
                      const Tensors& saved, Backward backward);
 
-// An alias of `tensor` whose gradient is held back until backward has nothing else to do, and
+// An alias of `tensor` whose gradient is held back while backward goes on for a few layers, and
 // passed on once `finish` has run. Until then nothing reads it, so it may still be in the making.
 at::Tensor with_late_gradient(const at::Tensor& tensor, std::function<void()> finish);
 
