@@ -29,7 +29,7 @@ TO_BUILD = (
     "python3-venv",
     "zlib1g-dev",
 )
-TO_TEST = ("catch2|libcatch2-dev", "fuse3", "libfuse3-dev", "procps", "zstd")
+TO_TEST = ("catch2|libcatch2-dev", "fuse3", "iproute2", "libfuse3-dev", "procps", "zstd")
 TO_LINT = ("git",)
 
 

@@ -6,6 +6,7 @@
 #include <sys/ioctl.h>
 #include <unistd.h>
 
+#include <atomic>
 #include <cstdio>
 #include <cstdlib>
 #include <deque>
@@ -13,6 +14,7 @@
 #include <mutex>
 
 #include <ferry/base/error.h>
+#include <ferry/base/log_voice.h>
 
 namespace ferry::log {
 namespace {
@@ -72,19 +74,32 @@ std::string_view fit_to_terminal(std::string_view line) {
   return line;
 }
 
+std::atomic<Voice> voice = Voice::full;
+std::atomic<int> speaker = 0;
+
+void write_problem(spdlog::level::level_enum level, const char* kind, std::string_view text) {
+  const std::string who = voice == Voice::full ? "" : "rank " + std::to_string(speaker) + ": ";
+  write(voice == Voice::silent ? spdlog::level::debug : level, who + kind + std::string(text));
+}
+
 }  // namespace
+
+void set_voice(Voice chosen, int rank) {
+  speaker = rank;
+  voice = chosen;
+}
 
 void debug(std::string_view message) { write(spdlog::level::debug, message); }
 
-void info(std::string_view message) { write(spdlog::level::info, message); }
-
-void warn(std::string_view message) {
-  write(spdlog::level::warn, "warning: " + std::string(message));
+void info(std::string_view message) {
+  write(voice == Voice::full ? spdlog::level::info : spdlog::level::debug, message);
 }
 
+void warn(std::string_view message) { write_problem(spdlog::level::warn, "warning: ", message); }
+
 void error(std::string_view message, std::string_view hint) {
-  write(spdlog::level::err, "error: " + std::string(message));
-  if (!hint.empty()) write(spdlog::level::err, "hint: " + std::string(hint));
+  write_problem(spdlog::level::err, "error: ", message);
+  if (!hint.empty()) write_problem(spdlog::level::err, "hint: ", hint);
 }
 
 bool on_terminal() {
@@ -93,7 +108,7 @@ bool on_terminal() {
 }
 
 void status(std::string_view line) {
-  if (!on_terminal()) return;
+  if (!on_terminal() || voice != Voice::full) return;
   State& log = state();
   const std::lock_guard lock(log.mutex);
   if (line.empty() && log.status.empty()) return;

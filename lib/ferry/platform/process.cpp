@@ -10,8 +10,11 @@
 #include <array>
 #include <cerrno>
 #include <csignal>
+#include <cstring>
+#include <fstream>
 #include <thread>
 
+#include <ferry/base/error.h>
 #include <ferry/base/files.h>
 #include <ferry/base/stop.h>
 #include <ferry/base/stopwatch.h>
@@ -126,6 +129,27 @@ ChildResult run_child(const std::vector<std::string>& words, const ChildOptions&
   result.end = WIFSIGNALED(status) ? ChildResult::End::signalled : ChildResult::End::exited;
   result.code = WIFSIGNALED(status) ? WTERMSIG(status) : WEXITSTATUS(status);
   return result;
+}
+
+int start_copy_of_program(const std::vector<std::string>& environment) {
+  std::vector<std::string> words;
+  std::ifstream arguments("/proc/self/cmdline");
+  for (std::string word; std::getline(arguments, word, '\0');) words.push_back(word);
+  // Started by the link's own name, it would show in `top` as "exe".
+  std::error_code unknown;
+  const std::filesystem::path program = std::filesystem::read_symlink("/proc/self/exe", unknown);
+
+  posix_spawn_file_actions_t actions;
+  posix_spawn_file_actions_init(&actions);
+  posix_spawn_file_actions_addopen(&actions, STDIN_FILENO, "/dev/null", O_RDONLY, 0);
+  const std::vector<std::string> variables = environment_with(environment);
+  pid_t child = 0;
+  const int error = posix_spawn(&child, program.c_str(), &actions, nullptr,
+                                pointers_to(words).data(), pointers_to(variables).data());
+  posix_spawn_file_actions_destroy(&actions);
+  if (error != 0)
+    throw Error("cannot start " + program.string() + " again: " + std::strerror(error));
+  return child;
 }
 
 }  // namespace ferry

@@ -29,4 +29,8 @@ struct ChildResult {
 // as that signal. Never throws for what the child does.
 ChildResult run_child(const std::vector<std::string>& words, const ChildOptions& options = {});
 
+// Starts this program again with the same arguments, output and process group, and no input.
+// `environment` is as in ChildOptions. Returns the process id, which the caller must wait for.
+int start_copy_of_program(const std::vector<std::string>& environment);
+
 }  // namespace ferry
