@@ -49,8 +49,9 @@ set_property(DIRECTORY APPEND PROPERTY TEST_INCLUDE_FILES "${CMAKE_CURRENT_BINAR
 
 set(suites ${FERRY_MODULES} setup)
 if(FERRY_WITH_TORCH)
-  list(APPEND suites cli)
+  list(APPEND suites cli examples package)
 endif()
+list(REMOVE_DUPLICATES suites)
 ferry_add_folders("${CMAKE_CURRENT_SOURCE_DIR}" ${suites})
 foreach(suite IN LISTS suites)
   ferry_pytests(${suite})

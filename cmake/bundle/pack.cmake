@@ -43,6 +43,7 @@ foreach(folder configs data)
 endforeach()
 configure_file("${SOURCE}/LICENSE" "${bundle}/LICENSE" COPYONLY NO_SOURCE_PERMISSIONS)
 if(TORCH_VERSION)
+  set(LINK libtorch)
   configure_file("${CMAKE_CURRENT_LIST_DIR}/use-torch.sh" "${bundle}/use-torch" @ONLY
     FILE_PERMISSIONS OWNER_READ OWNER_WRITE OWNER_EXECUTE GROUP_READ GROUP_EXECUTE WORLD_READ WORLD_EXECUTE)
 endif()

@@ -1,14 +1,14 @@
 #!/bin/sh
 # usage: use-torch [PYTHON | LIBTORCH_FOLDER]
 #
-# Points the programs of this bundle at this machine's libtorch: by default, python3's torch.
+# Points the programs of this bundle or prefix at this machine's libtorch: by default, python3's torch.
 # Run it once after unpacking.
 set -eu
 version="@TORCH_VERSION@"
 cuda="@CUDA_MAJOR@"
 
 fail() {
-  printf 'error: %s\nhint: %s\n' "$1" "this bundle needs libtorch $version${cuda:+ for CUDA $cuda}; name a Python that has it, or its folder" >&2
+  printf 'error: %s\nhint: %s\n' "$1" "this Ferry needs libtorch $version${cuda:+ for CUDA $cuda}; name a Python that has it, or its folder" >&2
   exit 2
 }
 
@@ -26,5 +26,5 @@ grep -qs "PACKAGE_VERSION \"$version" "$torch/share/cmake/Torch/TorchConfigVersi
 [ -z "$cuda" ] || grep -qs "libcudart[-0-9a-f]*\.so\.$cuda" "$torch/lib/libc10_cuda.so" ||
   fail "the libtorch in $torch is not built for CUDA $cuda"
 
-ln -sfn "$torch" "$(dirname "$0")/libtorch"
+ln -sfn "$torch" "$(dirname "$(readlink -f "$0")")/@LINK@"
 echo "Using the libtorch in $torch" >&2

@@ -7,6 +7,7 @@ Installs what is missing, builds what has changed, and then:
   test ...    runs every test; arguments go to CTest, such as `-L data`
   build       leaves `train` and `ferry` in build/bin
   bundle      packs them for a machine with no network; `--with-tests` adds the tests
+  package     packs the library, its CMake package and the programs with CPack
   lint        checks format, clang-tidy, ruff, mypy and shellcheck
 
 Environment:
@@ -170,6 +171,14 @@ def bundle(setup: Setup, arguments: list[str]) -> int:
     return 0
 
 
+def package(setup: Setup, arguments: list[str]) -> int:
+    refuse(arguments)
+    setup.make("archive")
+    archives = setup.tree.folder.glob("ferry-[0-9]*.tar.gz")
+    print(max(archives, key=lambda file: file.stat().st_mtime))
+    return 0
+
+
 def lint(setup: Setup, arguments: list[str]) -> int:
     refuse(arguments)
     setup.make("build.ninja", tests=True)  # Brings the list of sources up to date.
@@ -180,7 +189,7 @@ def lint(setup: Setup, arguments: list[str]) -> int:
 
 
 COMMANDS: dict[str, Callable[[Setup, list[str]], int]] = {
-    command.__name__: command for command in (train, ferry, test, build, bundle, lint)
+    command.__name__: command for command in (train, ferry, test, build, bundle, package, lint)
 }
 
 

@@ -1,6 +1,7 @@
 #include <ferry/base/locations.h>
 
 #include <dlfcn.h>
+#include <link.h>
 #include <unistd.h>
 
 #include <cstdlib>
@@ -15,11 +16,27 @@ fs::path variable(const char* name) {
   return value != nullptr ? value : "";
 }
 
+#ifdef FERRY_BUILD_FOLDER
+constexpr const char* kBuildFolder = FERRY_BUILD_FOLDER;
+#else
+constexpr const char* kBuildFolder = nullptr;
+#endif
+
+// libferry.so, or the program or shared library that Ferry was linked into.
 fs::path file_holding_this_code() {
   Dl_info code{};
-  const bool in_library = dladdr(reinterpret_cast<void*>(&variable), &code) != 0 &&
-                          fs::path(code.dli_fname).filename().string().starts_with("libferry");
-  return fs::weakly_canonical(in_library ? code.dli_fname : "/proc/self/exe");
+  link_map* object = nullptr;
+  const bool in_library = dladdr1(reinterpret_cast<void*>(&variable), &code,
+                                  reinterpret_cast<void**>(&object), RTLD_DL_LINKMAP) != 0 &&
+                          *object->l_name != '\0';
+  return fs::weakly_canonical(in_library ? object->l_name : "/proc/self/exe");
+}
+
+fs::path find_installation() {
+  fs::path folder = file_holding_this_code().parent_path().parent_path();
+  std::error_code ignored;
+  if (kBuildFolder == nullptr || fs::exists(folder / "share/ferry", ignored)) return folder;
+  return kBuildFolder;
 }
 
 }  // namespace
@@ -35,7 +52,7 @@ fs::path cache_folder() {
 fs::path shipped_folder() { return installation_folder() / "share/ferry"; }
 
 fs::path installation_folder() {
-  static const fs::path folder = file_holding_this_code().parent_path().parent_path();
+  static const fs::path folder = find_installation();
   return folder;
 }
 

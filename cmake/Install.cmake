@@ -1,0 +1,81 @@
+# What `cmake --install` copies, and the target `archive`, which packs the same with CPack.
+# The code looks for bin/, lib/ and share/ side by side, so GNUInstallDirs has no say.
+
+# A parent project gets only what its own programs need to run.
+set(binaries "")
+if(TARGET ferry_opencv)
+  list(APPEND binaries ferry_opencv)
+endif()
+if(FERRY_WITH_TORCH AND (PROJECT_IS_TOP_LEVEL OR BUILD_SHARED_LIBS))
+  list(APPEND binaries ferry_shared)
+endif()
+if(PROJECT_IS_TOP_LEVEL)
+  ferry_list_binaries("${PROJECT_SOURCE_DIR}/apps" binaries)
+endif()
+
+# One RPATH serves the build tree too. Otherwise CMake would pad that one with empty entries, which
+# the loader takes for the working directory.
+set(run_path ${FERRY_BUNDLE_RPATH} ${FERRY_TORCH_LIBRARY_FOLDERS})
+list(REMOVE_DUPLICATES run_path)
+foreach(target IN LISTS binaries)
+  set_target_properties(${target} PROPERTIES BUILD_WITH_INSTALL_RPATH ON INSTALL_RPATH_USE_LINK_PATH ON
+    INSTALL_RPATH "${run_path}")
+endforeach()
+if(NOT PROJECT_IS_TOP_LEVEL AND BUILD_SHARED_LIBS AND FERRY_WITH_TORCH)
+  # It may link shared libraries that the parent builds.
+  set_target_properties(ferry_shared PROPERTIES BUILD_WITH_INSTALL_RPATH OFF INSTALL_RPATH "$ORIGIN;${run_path}")
+endif()
+
+set(CMAKE_INSTALL_DEFAULT_COMPONENT_NAME ferry)
+install(TARGETS ${binaries} RUNTIME DESTINATION bin LIBRARY DESTINATION lib)
+install(DIRECTORY configs/ DESTINATION share/ferry/configs)
+install(DIRECTORY data/ DESTINATION share/ferry/data)
+install(FILES LICENSE DESTINATION share/doc/ferry)
+if(NOT PROJECT_IS_TOP_LEVEL)
+  return()
+endif()
+
+install(FILES README.md DESTINATION share/doc/ferry)
+install(DIRECTORY docs/ DESTINATION share/doc/ferry/docs)
+set(build_name "no-torch")
+if(FERRY_WITH_TORCH)
+  install(DIRECTORY examples/ DESTINATION share/ferry/examples PATTERN "build*" EXCLUDE PATTERN runs EXCLUDE)
+  foreach(name IN LISTS FERRY_PUBLIC_HEADERS)
+    cmake_path(GET name PARENT_PATH folder)
+    install(FILES "lib/ferry/${name}" DESTINATION "include/ferry/${folder}")
+  endforeach()
+
+  set(generated "${PROJECT_BINARY_DIR}/package-files")
+  list(TRANSFORM FERRY_TORCH_LIBRARIES REPLACE ".+" "\"\\0\"" OUTPUT_VARIABLE quoted_torch_libraries)
+  list(JOIN quoted_torch_libraries "\n    " quoted_torch_libraries)
+  list(JOIN FERRY_LIBRARY_VERSIONS " " library_versions)
+  configure_file(cmake/package/ferry-config.cmake.in "${generated}/ferry-config.cmake" @ONLY)
+  include(CMakePackageConfigHelpers)
+  write_basic_package_version_file("${generated}/ferry-config-version.cmake" COMPATIBILITY AnyNewerVersion)
+  install(FILES "${generated}/ferry-config.cmake" "${generated}/ferry-config-version.cmake"
+    cmake/package/Consumer.cmake cmake/package/Import.cmake cmake/package/LibtorchSearch.cmake
+    DESTINATION lib/cmake/ferry)
+
+  block()
+    set(TORCH_VERSION "${FERRY_TORCH_VERSION}")
+    set(CUDA_MAJOR "${cuda_major}")
+    set(LINK ../libtorch)
+    configure_file(cmake/bundle/use-torch.sh "${generated}/ferry-use-torch" @ONLY)
+  endblock()
+  install(PROGRAMS "${generated}/ferry-use-torch" DESTINATION bin)
+
+  set(build_name "torch${FERRY_TORCH_VERSION}-cpu")
+  if(FERRY_WITH_CUDA)
+    set(build_name "torch${FERRY_TORCH_VERSION}-cuda${cuda_major}")
+  endif()
+endif()
+
+set(CPACK_GENERATOR TGZ)
+set(CPACK_PACKAGE_FILE_NAME "ferry-${PROJECT_VERSION}-${build_name}-${CMAKE_SYSTEM_PROCESSOR}")
+set(CPACK_STRIP_FILES ON)
+set(CPACK_VERBATIM_VARIABLES ON)
+set(CPACK_SOURCE_IGNORE_FILES "/\\.git/" "^${PROJECT_SOURCE_DIR}/(build[^/]*|runs)(/|$)")
+include(CPack)
+# CPack's own `package` would build the tests first.
+add_custom_target(archive COMMAND "${CMAKE_CPACK_COMMAND}" -C $<CONFIG> DEPENDS ${binaries}
+  WORKING_DIRECTORY "${PROJECT_BINARY_DIR}" VERBATIM)
