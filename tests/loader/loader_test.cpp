@@ -51,7 +51,10 @@ struct Comparison {
 
 Comparison compare_devices(const std::shared_ptr<test::Samples>& data, const LoaderOptions& options,
                            Split split = Split::training, at::ScalarType dtype = at::kFloat) {
-  Loader on_cpu(data, options, split, at::kCPU);
+  // Only one loader at a time may write a dataset's pixels to disk.
+  LoaderOptions uncached = options;
+  uncached.cache = PixelCache::off;
+  Loader on_cpu(data, uncached, split, at::kCPU);
   Loader on_gpu(data, options, split, at::kCUDA, dtype);
   const std::vector<Batch> expected = batches_of(on_cpu, 4);
   const std::vector<Batch> found = batches_of(on_gpu, 4);
@@ -204,7 +207,7 @@ TEST_CASE("every cache mode gives the CPU's pixels on the GPU", "[gpu]") {
   const bool on_gpu = options.cache == PixelCache::automatic || options.cache == PixelCache::gpu;
   CHECK(result.use.gpu + result.use.ram + result.use.disk ==
         (options.cache == PixelCache::off ? 0 : 48));
-  CHECK((on_gpu || result.use.gpu == 0));
+  CHECK((result.use.gpu > 0) == on_gpu);
 }
 
 TEST_CASE("a dataset that fits nowhere is spread over the tiers", "[gpu]") {
@@ -267,5 +270,5 @@ TEST_CASE("nvJPEG's pixels are within a few levels of the CPU's", "[gpu]") {
   const Comparison result = compare_devices(data, options);
   SKIP_UNLESS(result.farthest > 1e-3, "nvJPEG, or that backend, is missing");
   std::printf("nvJPEG differs by at most %.0f levels\n", result.farthest);
-  CHECK(result.share_far < 0.01);
+  CHECK(result.farthest < 3.5);
 }
