@@ -18,10 +18,12 @@ endif()
 
 # ProcessGroupGloo.hpp includes Gloo's headers, which no libtorch ships. Each becomes an empty file,
 # and detail/gloo.cpp declares the few names that are needed.
+# Their path is the same under a parent project, whose build can then share ccache's objects.
+set(empty_headers "${CMAKE_BINARY_DIR}/CMakeFiles/ferry-empty-headers")
 file(STRINGS "${torch_root}/include/torch/csrc/distributed/c10d/ProcessGroupGloo.hpp" gloo_includes
   REGEX "^#include <gloo/")
 foreach(line IN LISTS gloo_includes)
   string(REGEX MATCH "gloo/[^>]+" header "${line}")
-  file(CONFIGURE OUTPUT "empty_headers/${header}" CONTENT "")
+  file(CONFIGURE OUTPUT "${empty_headers}/${header}" CONTENT "")
 endforeach()
-target_include_directories(ferry_dist SYSTEM PRIVATE "${CMAKE_CURRENT_BINARY_DIR}/empty_headers")
+target_include_directories(ferry_dist SYSTEM PRIVATE "${empty_headers}")
