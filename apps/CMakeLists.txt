@@ -1,5 +1,3 @@
-find_package(CLI11 REQUIRED)
-
 # `ferry` links no libtorch, so that `ferry doctor` starts when libtorch cannot.
 file(GLOB commands CONFIGURE_DEPENDS ferry/*.cpp)
 add_executable(ferry_cli ${commands})
@@ -7,18 +5,12 @@ set_target_properties(ferry_cli PROPERTIES OUTPUT_NAME ferry)
 target_link_libraries(ferry_cli PRIVATE ferry_command_line ferry_base
   $<TARGET_NAME_IF_EXISTS:ferry_data> $<TARGET_NAME_IF_EXISTS:ferry_doctor>)
 
-add_library(ferry_command_line STATIC command.cpp)
-target_include_directories(ferry_command_line PUBLIC .)
-target_compile_definitions(ferry_command_line PRIVATE FERRY_VERSION="${PROJECT_VERSION}")
-target_compile_options(ferry_command_line PRIVATE -O0)
-target_link_libraries(ferry_command_line PUBLIC ferry_base PRIVATE CLI11::CLI11)
-
 if(TARGET ferry_experiment)
   # The commands of `ferry` that need libtorch; `ferry` hands over to this program.
   file(GLOB commands CONFIGURE_DEPENDS ferry-torch/*.cpp)
   add_executable(ferry-torch ${commands} ferry/main.cpp)
-  target_link_libraries(ferry-torch PRIVATE ferry_command_line ferry_experiment)
+  target_link_libraries(ferry-torch PRIVATE ferry_commands)
 
-  add_executable(train train/main.cpp ferry-torch/train.cpp)
-  target_link_libraries(train PRIVATE ferry_command_line ferry_experiment)
+  add_executable(train train/main.cpp)
+  target_link_libraries(train PRIVATE ferry_commands)
 endif()

@@ -15,9 +15,8 @@
 #include <ferry/base/random.h>
 #include <ferry/base/stopwatch.h>
 #include <ferry/base/text.h>
+#include <ferry/command_line/command.h>
 #include <ferry/data/source.h>
-
-#include "command.h"
 
 namespace {
 

@@ -48,7 +48,7 @@ function(ferry_add_folders parent)
 endfunction()
 
 # A module uses only those before it.
-set(FERRY_MODULES base config platform formats image data augment feed run report doctor)
+set(FERRY_MODULES base command_line config platform formats image data augment feed run report doctor)
 if(FERRY_WITH_TORCH)
-  list(APPEND FERRY_MODULES kernels tensor ops loader optim dist train models deploy experiment)
+  list(APPEND FERRY_MODULES kernels tensor ops loader optim dist train models deploy experiment commands)
 endif()

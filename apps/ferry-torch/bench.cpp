@@ -1,10 +1,9 @@
 #include <fmt/format.h>
 
 #include <ferry/base/error.h>
+#include <ferry/command_line/command.h>
 #include <ferry/experiment/step_bench.h>
 #include <ferry/platform/windows_path.h>
-
-#include "command.h"
 
 namespace ferry::cli {
 namespace {

@@ -21,6 +21,7 @@
 #include <ferry/base/error.h>
 #include <ferry/base/stopwatch.h>
 #include <ferry/base/text.h>
+#include <ferry/command_line/command.h>
 #include <ferry/doctor/detail/nvidia.h>
 #include <ferry/doctor/detail/versions.h>
 #include <ferry/experiment/settings.h>
@@ -28,8 +29,6 @@
 #include <ferry/ops/fused.h>
 #include <ferry/platform/resources.h>
 #include <ferry/tensor/autocast.h>
-
-#include "command.h"
 
 namespace ferry::cli {
 namespace {

@@ -4,11 +4,10 @@
 
 #include <ferry/base/error.h>
 #include <ferry/base/stop.h>
+#include <ferry/command_line/command.h>
 #include <ferry/doctor/comparison.h>
 #include <ferry/doctor/disk_bench.h>
 #include <ferry/platform/windows_path.h>
-
-#include "command.h"
 
 namespace ferry::cli {
 namespace {

@@ -5,10 +5,9 @@
 #include <ferry/base/error.h>
 #include <ferry/base/log.h>
 #include <ferry/base/text.h>
+#include <ferry/command_line/command.h>
 #include <ferry/platform/cache_store.h>
 #include <ferry/platform/windows_path.h>
-
-#include "command.h"
 
 namespace ferry::cli {
 namespace {

@@ -3,9 +3,8 @@
 #include <fmt/core.h>
 
 #include <ferry/base/error.h>
+#include <ferry/command_line/command.h>
 #include <ferry/platform/windows_path.h>
-
-#include "command.h"
 
 namespace ferry::cli {
 namespace {

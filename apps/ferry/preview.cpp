@@ -1,4 +1,4 @@
-#include "command.h"
+#include <ferry/command_line/command.h>
 
 namespace ferry::cli {
 namespace {

@@ -1,9 +1,9 @@
+#include <ferry/data/stage.h>
+
 #include <fmt/core.h>
 
 #include <ferry/base/stop.h>
-#include <ferry/data/detail/plain_copy.h>
-
-#include "command.h"
+#include <ferry/command_line/command.h>
 
 namespace ferry::cli {
 namespace {
@@ -15,7 +15,7 @@ int stage(Arguments& arguments) {
   arguments.flag("--always", always, "Copy even from a disk that seems fast");
   arguments.parse();
   stop_on_signals();
-  fmt::print("{}\n", detail::plain_copy(path, always).string());
+  fmt::print("{}\n", ferry::stage(path, always).string());
   return 0;
 }
 

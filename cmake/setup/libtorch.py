@@ -12,6 +12,7 @@ from venvs import Venv, name_of
 
 VERSION = "2.11.0"
 TORCHVISION = "0.26.0"
+TIMM = "timm==1.0.31"
 ON_PYPI = "cu130"  # The others are on PyTorch's own index.
 DEFAULT_INDEX = "https://download.pytorch.org/whl"
 # Roughly, in GB: to download, and on disk.
@@ -96,11 +97,16 @@ class Wheel:
         """What `import torch` and the tests need. Triton is left out: nothing tested compiles."""
         needs = self.venv.requirements_of("torch")
         plain = [need for need in needs if not need.startswith(("nvidia", "cuda-", "triton"))]
-        self.venv.provide([*plain, *TO_CROSS_CHECK], "400 MB")
+        self.venv.provide([*plain, *TO_CROSS_CHECK, "pyyaml"], "400 MB")
         if self.venv.missing([f"torchvision=={TORCHVISION}"]):
             say(f"Installing torchvision=={TORCHVISION} (about 25 MB on disk)")
             self.venv.prepare()
             self.install_own("torchvision", TORCHVISION)
+        if self.venv.missing([TIMM]):
+            say(f"Installing {TIMM} (about 12 MB on disk)")
+            self.venv.prepare()
+            # Its own requirements would bring Triton, and a client for the model hub.
+            self.venv.install([TIMM], "--no-deps")
 
 
 def require_room(folder: Path, gigabytes: float) -> None:

@@ -133,7 +133,8 @@ def train(setup: Setup, arguments: list[str]) -> int:
 
 def ferry(setup: Setup, arguments: list[str]) -> int:
     command = arguments[0] if arguments else ""
-    torch_commands = {file.stem for file in (CHECKOUT / "apps/ferry-torch").glob("*.cpp")}
+    folders = ("apps/ferry-torch", "lib/ferry/commands")
+    torch_commands = {file.stem for name in folders for file in (CHECKOUT / name).glob("*.cpp")}
     if command == "doctor" and setup.tree.has("FERRY_WITH_TORCH"):
         # It tries libtorch out where it can, and is most needed where it cannot.
         try:

@@ -1,6 +1,7 @@
 #include <ferry/base/error.h>
 #include <ferry/config/config.h>
 #include <ferry/config/keys.h>
+#include <ferry/config/write.h>
 
 #include "support/mutate.h"
 #include "support/test.h"

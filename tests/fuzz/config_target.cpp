@@ -1,5 +1,6 @@
 #include <ferry/config/config.h>
 #include <ferry/config/keys.h>
+#include <ferry/config/write.h>
 #include <ferry/run/options.h>
 
 #include "target.h"

@@ -6,6 +6,7 @@
 #include <cmath>
 
 #include <ferry/base/error.h>
+#include <ferry/models/fitting.h>
 #include <ferry/models/registry.h>
 #include <ferry/ops/fused.h>
 #include <ferry/tensor/autocast.h>
@@ -147,7 +148,7 @@ TEST_CASE("the small stem is chosen for small photographs alone") {
 }
 
 TEST_CASE("a user's model joins the registry, and a wrong name finds the right one") {
-  const auto factory = [](const ModelOptions&, const ModelShape& shape) {
+  const auto factory = [](const ModelShape& shape) {
     return make_model({.name = "small_cnn"}, shape);
   };
   register_model("mine", ModelKind::classification, factory);

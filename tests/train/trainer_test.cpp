@@ -11,6 +11,7 @@
 #include <ferry/models/registry.h>
 #include <ferry/run/folder.h>
 #include <ferry/tensor/gpu.h>
+#include <ferry/tensor/layer_names.h>
 #include <ferry/tensor/state.h>
 #include <ferry/train/trainer.h>
 

@@ -14,6 +14,7 @@
 #include <mutex>
 
 #include <ferry/base/error.h>
+#include <ferry/base/log_handler.h>
 #include <ferry/base/log_voice.h>
 
 namespace ferry::log {
@@ -30,6 +31,7 @@ struct State {
   std::unique_ptr<spdlog::sinks::basic_file_sink_st> file;
   std::deque<spdlog::details::log_msg_buffer> backlog;
   std::string status;
+  LogHandler handler;
 };
 
 // Never destroyed: background threads may log while the process exits.
@@ -52,7 +54,12 @@ void write(spdlog::level::level_enum level, std::string_view text) {
   State& log = state();
   const std::lock_guard lock(log.mutex);
   const spdlog::details::log_msg line("ferry", level, {text.data(), text.size()});
-  if (level >= spdlog::level::info) {
+  if (level >= spdlog::level::info && log.handler) {
+    log.handler(level == spdlog::level::info   ? LogLevel::info
+                : level == spdlog::level::warn ? LogLevel::warning
+                                               : LogLevel::error,
+                text);
+  } else if (level >= spdlog::level::info) {
     if (!log.status.empty()) std::fputs(kEraseLine, stderr);
     log.console.log(line);
     std::fputs(log.status.c_str(), stderr);
@@ -103,6 +110,10 @@ void error(std::string_view message, std::string_view hint) {
 }
 
 bool on_terminal() {
+  {
+    const std::lock_guard lock(state().mutex);
+    if (state().handler) return false;
+  }
   const char* kind = std::getenv("TERM");
   return isatty(STDERR_FILENO) == 1 && (kind == nullptr || std::string_view(kind) != "dumb");
 }
@@ -138,3 +149,9 @@ ToFile::~ToFile() {
 }
 
 }  // namespace ferry::log
+
+void ferry::set_log_handler(LogHandler handler) {
+  log::status({});
+  const std::lock_guard lock(log::state().mutex);
+  log::state().handler = std::move(handler);
+}

@@ -2,7 +2,6 @@
 
 #include <filesystem>
 #include <functional>
-#include <map>
 #include <memory>
 #include <string>
 #include <vector>
@@ -26,7 +25,7 @@ class Config {
   /// that says where it was written.
   void read(const DeclareKeys& declare) const;
 
-  // One value as it was written, unchecked; empty when it is not set.
+  /// One value as it was written, unchecked; empty when it is not set.
   std::string text(const std::string& dotted_key) const;
 
   const std::filesystem::path& file() const { return file_; }
@@ -35,11 +34,5 @@ class Config {
   std::filesystem::path file_;
   std::shared_ptr<const ConfigValues> values_;
 };
-
-// The declared members as a config file.
-std::string write_yaml(const DeclareKeys& declare);
-
-// The same values, as YAML text under their dotted keys.
-std::map<std::string, std::string> write_flat(const DeclareKeys& declare);
 
 }  // namespace ferry

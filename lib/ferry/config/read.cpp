@@ -93,9 +93,11 @@ class Reader final : public Keys {
       return;
     }
     const std::string near = nearest_name(*text, choices);
+    const bool is_first_problem = !problem_;
     reject(key, fmt::format("cannot be `{}`", *text),
            (near.empty() ? "" : fmt::format("did you mean `{}`? ", near)) + "The choices are " +
                join(choices));
+    has_wrong_choice_ = has_wrong_choice_ || is_first_problem;
   }
 
   void section(const std::string& key, const std::function<void(Keys&)>& declare) override {
@@ -121,7 +123,8 @@ class Reader final : public Keys {
       if (known_.contains(entry.first) || empty_section) continue;
       if (unknown == nullptr || entry.second.order < unknown->second.order) unknown = &entry;
     }
-    if (unknown != nullptr) throw_unknown(unknown->first, unknown->second);
+    // Which keys there are may depend on a choice.
+    if (unknown != nullptr && !has_wrong_choice_) throw_unknown(unknown->first, unknown->second);
     if (problem_) throw InputError(problem_->what(), problem_->hint());
   }
 
@@ -221,6 +224,7 @@ class Reader final : public Keys {
   std::set<std::string> known_;
   std::set<std::string> sections_;
   std::optional<InputError> problem_;
+  bool has_wrong_choice_ = false;
 };
 
 }  // namespace

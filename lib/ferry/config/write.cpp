@@ -1,11 +1,11 @@
-// From option structs back to YAML.
+#include <ferry/config/write.h>
+
 #include <fmt/core.h>
 #include <yaml-cpp/emitter.h>
 
 #include <algorithm>
 
 #include <ferry/base/text.h>
-#include <ferry/config/config.h>
 #include <ferry/config/keys.h>
 
 namespace ferry {

@@ -168,7 +168,8 @@ class Recorder {
 onnx::Graph graph_for_batch(const Model& model, std::vector<int64_t> shape, int64_t batch) {
   shape.insert(shape.begin(), batch);
   at::Tensor input = at::zeros(shape);
-  if (input.dim() == 4) input = input.contiguous(at::MemoryFormat::ChannelsLast);
+  if (input.dim() == 4 && model.uses_channels_last())
+    input = input.contiguous(at::MemoryFormat::ChannelsLast);
   Recorder recorder(model, input);
   return translate(recorder.finish(model.forward(input)), "logits");
 }

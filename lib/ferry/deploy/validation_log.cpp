@@ -143,7 +143,7 @@ class ValidationLog::Watcher final : public Metric {
   Watcher(std::shared_ptr<Metric> inner, const ValidationLog& log)
       : inner_(std::move(inner)), log_(log) {}
 
-  void update(const at::Tensor& outputs, const Batch& batch) override {
+  void update(const Outputs& outputs, const Batch& batch) override {
     inner_->update(outputs, batch);
     log_.digest(outputs, batch, log_.digested_);
   }
@@ -151,6 +151,7 @@ class ValidationLog::Watcher final : public Metric {
   void reset() override { inner_->reset(); }
   Metrics compute() const override { return inner_->compute(); }
   std::string score_name() const override { return inner_->score_name(); }
+  bool higher_is_better() const override { return inner_->higher_is_better(); }
 
  private:
   std::shared_ptr<Metric> inner_;

@@ -8,6 +8,7 @@
 #include <ferry/base/text.h>
 #include <ferry/deploy/detail/hub.h>
 #include <ferry/deploy/detail/weight_match.h>
+#include <ferry/deploy/saving.h>
 #include <ferry/formats/pth.h>
 #include <ferry/platform/windows_path.h>
 #include <ferry/tensor/state.h>
@@ -118,6 +119,23 @@ void load_weights(const Model& model, const Weights& weights) {
   if (!match.new_parts.empty()) line += "; trained afresh: " + join(match.new_parts);
   if (!match.unused_parts.empty()) line += "; not used: " + join(match.unused_parts);
   log::info(line);
+}
+
+void load_weights(const Model& model, const std::string& source) {
+  load_weights(model, open_weights(source));
+}
+
+void save_state(const NamedTensors& state, const fs::path& file) {
+  write_safetensors(file, {.tensors = snapshot(state), .metadata = {{"format", "pt"}}});
+}
+
+void load_state(const NamedTensors& state, const fs::path& file) {
+  const TensorFile saved = read_safetensors(file);
+  try {
+    restore(state, saved.tensors);
+  } catch (const InputError& misfit) {
+    throw InputError("cannot load " + file.string() + ": " + misfit.what(), misfit.hint());
+  }
 }
 
 }  // namespace ferry

@@ -1,6 +1,5 @@
 #include <ferry/experiment/experiment.h>
 
-#include <ATen/Context.h>
 #include <fmt/format.h>
 #include <torch/version.h>
 
@@ -10,14 +9,17 @@
 #include <ferry/base/files.h>
 #include <ferry/base/log.h>
 #include <ferry/base/text.h>
+#include <ferry/config/write.h>
 #include <ferry/deploy/validation_log.h>
 #include <ferry/deploy/weights.h>
 #include <ferry/doctor/environment.h>
+#include <ferry/experiment/run_data.h>
 #include <ferry/experiment/run_watch.h>
 #include <ferry/platform/windows_path.h>
 #include <ferry/report/reporter.h>
 #include <ferry/run/folder.h>
-#include <ferry/train/precision.h>
+#include <ferry/tensor/layer_names.h>
+#include <ferry/tensor/state.h>
 
 namespace ferry {
 namespace {
@@ -38,12 +40,12 @@ void refuse_run_inside_data(const RunOptions& run, const std::string& data_root)
 }
 
 // What a resume is checked against.
-FlatSettings identity_of(Settings settings, const Source& source) {
+FlatSettings identity_of(Settings settings, const RunData& data) {
   FlatSettings flat = write_flat([&](Keys& keys) { declare(keys, settings); });
-  flat["dataset.classes"] = join(source.classes);
-  flat["dataset.train_samples"] = std::to_string(source.train->size());
-  flat["dataset.val_samples"] = std::to_string(source.val ? source.val->size() : 0);
-  flat["dataset.names_and_labels"] = fmt::format("{:016x}", source.fingerprint);
+  flat["dataset.classes"] = join(data.source.classes);
+  flat["dataset.train_samples"] = std::to_string(data.train_samples);
+  flat["dataset.val_samples"] = std::to_string(data.val_samples);
+  flat["dataset.names_and_labels"] = fmt::format("{:016x}", data.source.fingerprint);
   return flat;
 }
 
@@ -58,29 +60,31 @@ std::optional<Weights> open_initial_weights(Settings& settings) {
   if (settings.weights.empty()) return std::nullopt;
   Weights weights = open_weights(settings.weights);
   settings.weights = weights.source;
-  fit_to_weights(weights, settings.loader, settings.model);
+  if (!holds_tensors(settings.dataset)) fit_to_weights(weights, settings.loader, settings.model);
   return weights;
 }
 
-void announce(const Settings& settings, const Model& model, const Loader& train) {
+void announce(const Settings& settings, const Model& model, const RunData& data) {
   int64_t parameters = 0;
   for (const auto& [name, weight] : model.parameters()) {
     parameters += weight.defined() ? weight.numel() : 0;
   }
-  log::info("images     " + describe(settings.loader));
-  if (settings.source.masks) log::info("masks      " + describe(settings.loader.masks));
-  log::info("pixels     " + train.describe_cache());
+  if (data.train_loader != nullptr) {
+    log::info("images     " + describe(settings.loader));
+    if (settings.source.masks) log::info("masks      " + describe(settings.loader.masks));
+    log::info("pixels     " + data.train_loader->describe_cache());
+  }
   log::info(
       fmt::format("model      {}, {} parameters", settings.model.name, human_count(parameters)));
   log::info(fmt::format("training   {} epochs of {} batches, {} at a rate of {}",
-                        *settings.train.epochs, human_count(train.batches_per_epoch()),
+                        *settings.train.epochs, human_count(data.train->batches_per_epoch()),
                         settings.optimizer.kind == OptimizerKind::sgd ? "SGD" : "AdamW",
                         *settings.optimizer.lr));
 }
 
-std::vector<std::string> skipped_names(const Loader& train, const Loader* val) {
+std::vector<std::string> skipped_names(const RunData& data) {
   std::vector<std::string> names;
-  for (const Loader* loader : {&train, val}) {
+  for (const Loader* loader : {data.train_loader, data.val_loader}) {
     if (loader == nullptr) continue;
     for (const SkippedFile& file : loader->skipped_files()) names.push_back(file.name);
   }
@@ -102,32 +106,26 @@ Summary Experiment::run(bool resume) {
   // CUDA starts, the data is staged and the first batches are decoded, all at once.
   Hardware hardware(settings);
   std::optional<Weights> weights = open_initial_weights(settings);
-  const Source source = open_and_fit(settings);
-  const at::ScalarType dtype = dtype_of(settings.train.precision);
-  Loader train(source.train, settings.loader, Split::training, hardware.device(), dtype);
-  std::unique_ptr<Loader> val;
-  if (source.val) {
-    val = std::make_unique<Loader>(source.val, settings.loader, Split::validation,
-                                   hardware.device(), dtype);
-  }
-  at::manual_seed(settings.seed);
-  Model model = make_model(settings.model, model_shape(settings, source.classes.size()));
+  const RunData data(settings, hardware.device());
+  const Source& source = data.source;
+  const SeededGenerators seeded(hardware.device(), settings.seed);
+  Model model = make_model(settings.model, data.shape);
   if (weights) load_weights(model, *std::exchange(weights, std::nullopt));
   model.freeze(settings.freeze);
   // The optimizer would find this too, but only once the run folder is there.
   for (const auto& [layer, factor] : settings.optimizer.lr_factors) {
     check_layer_name("optimizer.lr_factors", layer, model.parameters());
   }
-  announce(settings, model, train);
+  announce(settings, model, data);
   hardware.wait_until_ready();
 
-  run_options.settings = identity_of(settings, source);
+  run_options.settings = identity_of(settings, data);
   RunFolder folder(run_options);
   run_folder_ = folder.path();
   log::info("run folder " + run_folder_.string());
   Summary summary{.classes = source.classes,
-                  .train_samples = static_cast<int64_t>(source.train->size()),
-                  .val_samples = static_cast<int64_t>(source.val ? source.val->size() : 0),
+                  .train_samples = data.train_samples,
+                  .val_samples = data.val_samples,
                   .facts = {{"stage", source.stage},
                             {"device", hardware.name()},
                             {"model", settings.model.name},
@@ -139,18 +137,26 @@ Summary Experiment::run(bool resume) {
   // Already now, so that the weights of a run that was cut off can be used.
   write_atomically(run_folder_ / "summary.json", summary_json(summary));
 
-  const Task task = make_task(settings, source.classes);
-  const auto predictions =
-      val ? ValidationLog::of(*val, *source.val, source.classes.size()) : nullptr;
-  Trainer trainer(model, val ? predictions->watch(task) : task, settings.optimizer, settings.train);
-  RunWatch watch(trainer, train, val.get(), hardware);
-  report::Reporter reporter(run_folder_, summary, source.val,
-                            {*settings.loader.channels, *settings.loader.intensity_range});
+  const Task task = make_task(settings, source.classes, data.shape);
+  std::unique_ptr<ValidationLog> predictions;
+  if (data.val_loader != nullptr && settings.task != ModelKind::custom) {
+    predictions = ValidationLog::of(*data.val_loader, *source.val, source.classes.size());
+  }
+  Trainer trainer(model, predictions ? predictions->watch(task) : task, settings.optimizer,
+                  settings.train);
+  std::optional<RunWatch> watch;
+  DecodeOptions decoding;
+  if (data.train_loader != nullptr) {
+    watch.emplace(trainer, *data.train_loader, data.val_loader, hardware);
+    decoding = {*settings.loader.channels, *settings.loader.intensity_range};
+  }
+  report::Reporter reporter(run_folder_, summary, predictions ? source.val : nullptr, decoding);
   trainer.on_epoch_end([&](const Metrics& metrics) {
-    reporter.add_epoch(metrics, val ? predictions->take() : report::Observations());
+    reporter.add_epoch(metrics, predictions ? predictions->take() : report::Observations());
   });
   try {
-    summary.metrics = trainer.fit(train, predictions.get(), &folder);
+    summary.metrics =
+        trainer.fit(*data.train, predictions ? predictions.get() : data.val.get(), &folder);
   } catch (const std::exception& failure) {
     // The caller reports it, but by then train.log is closed.
     log::debug(failure.what());
@@ -158,9 +164,10 @@ Summary Experiment::run(bool resume) {
   }
 
   summary.facts["status"] = "finished";
-  summary.skipped_files = skipped_names(train, val.get());
+  summary.skipped_files = skipped_names(data);
   std::string verdict;
-  if (const auto bottleneck = watch.bottleneck(*settings_, settings, source.stage)) {
+  if (const auto bottleneck =
+          watch ? watch->bottleneck(*settings_, settings, source.stage) : std::nullopt) {
     verdict = doctor::describe(*bottleneck);
     log::info(verdict);
     summary.facts["bottleneck"] = bottleneck->name;

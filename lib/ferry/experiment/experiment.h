@@ -2,9 +2,10 @@
 
 #include <filesystem>
 #include <memory>
+#include <string>
 
 #include <ferry/config/config.h>
-#include <ferry/run/records.h>
+#include <ferry/run/metrics.h>
 
 namespace ferry {
 
@@ -18,7 +19,8 @@ class Experiment {
   /// Checks the whole config, and does no work.
   explicit Experiment(const Config& config);
 
-  /// Seeds libtorch's generators, and sets its cuDNN switches for as long as it runs.
+  /// Sets libtorch's generators, cuDNN switches, threads and GPU memory cap as the config says,
+  /// and puts them all back.
   Summary run(bool resume = false);
 
   /// Empty until `run` has made or found it.

@@ -9,6 +9,7 @@
 #include <ferry/base/error.h>
 #include <ferry/base/log.h>
 #include <ferry/base/text.h>
+#include <ferry/models/fitting.h>
 #include <ferry/platform/environment.h>
 #include <ferry/platform/resources.h>
 #include <ferry/train/precision.h>
@@ -59,9 +60,14 @@ Hardware::Hardware(Settings& settings)
     : device_(choose_device(settings.device)), cap_gib_(settings.gpu_memory_gib) {
   TrainOptions& train = settings.train;
   train.precision = resolve_precision(train.precision, device_);
-  train.cuda_graph = device_.is_cuda() && train.cuda_graph.value_or(true);
+  // A graph would freeze whatever the user's own code computes on the host.
+  const bool all_built_in = is_built_in(settings.model) && !settings.own_loss.is_chosen();
+  train.cuda_graph = device_.is_cuda() && train.cuda_graph.value_or(all_built_in);
   // libtorch counts the machine's cores, whatever a container allows.
-  if (const int cores = usable_cores(); cores < at::get_num_threads()) at::set_num_threads(cores);
+  if (const int cores = usable_cores(); cores < at::get_num_threads()) {
+    threads_before_ = at::get_num_threads();
+    at::set_num_threads(cores);
+  }
 
   if (device_.is_cuda()) {
     start_up_ = std::async(std::launch::async, run_first_kernel, device_);
@@ -84,6 +90,10 @@ Hardware::Hardware(Settings& settings)
                                .tf32 = train.precision == Precision::tf32};
   if (train.deterministic) switches.deterministic = true;
   modes_.emplace(switches);
+}
+
+Hardware::~Hardware() {
+  if (threads_before_) at::set_num_threads(*threads_before_);
 }
 
 std::optional<int> Hardware::cuda_index() const {

@@ -18,6 +18,7 @@ class Hardware {
   // Settles `device`, the precision and the CUDA graph in `settings`, and says what it chose.
   // CUDA starts up in the background.
   explicit Hardware(Settings& settings);
+  ~Hardware();
 
   c10::Device device() const { return device_; }
   std::optional<int> cuda_index() const;
@@ -30,6 +31,7 @@ class Hardware {
   c10::Device device_;
   std::string name_;
   std::optional<double> cap_gib_;
+  std::optional<int> threads_before_;
   std::optional<MathModes> modes_;
   std::optional<GpuMemoryCap> cap_;
   std::future<void> start_up_;

@@ -6,6 +6,8 @@
 #include <ferry/base/error.h>
 #include <ferry/base/text.h>
 #include <ferry/config/keys.h>
+#include <ferry/models/fitting.h>
+#include <ferry/platform/windows_path.h>
 
 namespace ferry {
 namespace {
@@ -19,17 +21,32 @@ bool is_device(const std::string& name) {
 }
 
 void declare_loss(Keys& keys, Settings& settings) {
+  declare_registered_loss(keys, settings.own_loss);
   declare(keys, settings.loss);
   keys.add("balance", settings.balance_loss);
-  if (settings.balance_loss && !settings.loss.class_weights.empty()) {
+  const LossOptions& loss = settings.loss;
+  if (settings.balance_loss && !loss.class_weights.empty()) {
     keys.reject("class_weights", "does not go with `loss.balance`", "set loss.balance=false");
   }
-  if (settings.task == ModelKind::segmentation) return;
-  const LossOptions& loss = settings.loss;
-  for (const auto& [key, is_set] :
-       {std::pair("focal_gamma", loss.focal_gamma > 0), std::pair("dice", loss.dice > 0),
-        std::pair("cross_entropy", loss.cross_entropy != 1)}) {
-    if (is_set) keys.reject(key, "is only for segmentation", "remove it");
+  const bool is_own = settings.own_loss.is_chosen();
+  if (settings.task == ModelKind::custom && !is_own) {
+    keys.reject("name", "must name a registered loss, since `task` is custom",
+                "register one with ferry::register_loss, in a program of your own");
+  }
+  // With each key's default, and whether only segmentation has it.
+  for (const auto& [key, is_set, unset, for_masks] :
+       {std::tuple("label_smoothing", loss.label_smoothing > 0, "0", false),
+        std::tuple("class_weights", !loss.class_weights.empty(), "[]", false),
+        std::tuple("balance", settings.balance_loss, "false", false),
+        std::tuple("focal_gamma", loss.focal_gamma > 0, "0", true),
+        std::tuple("dice", loss.dice > 0, "0", true),
+        std::tuple("cross_entropy", loss.cross_entropy != 1, "1", true)}) {
+    if (is_set && is_own) {
+      keys.reject(key, "is not for the loss `" + settings.own_loss.name + "`",
+                  c10::str("remove it, or set it to ", unset));
+    } else if (is_set && for_masks && settings.task != ModelKind::segmentation) {
+      keys.reject(key, "is only for segmentation", "remove it");
+    }
   }
 }
 
@@ -41,30 +58,26 @@ std::vector<double> class_shares(const Source& source) {
   return shares;
 }
 
-void fit_class_weights(Settings& settings, const Source& source) {
+void fit_class_weights(Settings& settings, const SampleFacts& samples) {
   std::vector<double>& weights = settings.loss.class_weights;
   if (std::exchange(settings.balance_loss, false)) {
     // ENet's rule (Paszke et al., 2016), which keeps the weights between 1.4 and 50.
-    const std::vector<double> shares =
-        settings.source.masks ? settings.loader.masks.shares : class_shares(source);
-    for (const double share : shares) weights.push_back(1 / std::log(1.02 + share));
+    for (const double share : samples.class_shares()) weights.push_back(1 / std::log(1.02 + share));
   }
-  if (weights.empty() || weights.size() == source.classes.size()) return;
+  if (weights.empty() || std::ssize(weights) == samples.shape.classes) return;
   throw InputError(c10::str("`loss.class_weights` has ", weights.size(),
-                            " values, and the data has ", source.classes.size(), " classes"),
+                            " values, and the data has ", samples.shape.classes, " classes"),
                    "give one for each class, or set loss.balance=true instead");
 }
 
 // Digits are learnt in a few passes, and photographs, from scratch, in many. A small set needs
 // more passes to make up enough steps.
-int64_t fitted_epochs(const Settings& settings, const Dataset& train) {
-  const bool like_digits = settings.source.root.empty() ||
-                           (settings.loader.channels == 1 && settings.loader.image_size <= 32);
-  const int64_t usual_epochs = like_digits ? 4 : 60;
-  const int64_t least_steps = like_digits ? 600 : 1000;
+int64_t fitted_epochs(const Settings& settings, const SampleFacts& samples) {
+  const int64_t usual_epochs = samples.learnt_quickly ? 4 : 60;
+  const int64_t least_steps = samples.learnt_quickly ? 600 : 1000;
   constexpr int64_t kMostEpochs = 300;
   const int64_t step_size = int64_t{settings.loader.batch_size} * settings.train.accumulate;
-  const int64_t steps = std::max<int64_t>(static_cast<int64_t>(train.size()) / step_size, 1);
+  const int64_t steps = std::max<int64_t>(samples.train / step_size, 1);
   return std::max(std::clamp((least_steps + steps - 1) / steps, usual_epochs, kMostEpochs),
                   static_cast<int64_t>(2 * settings.train.schedule.warmup_epochs));
 }
@@ -77,12 +90,33 @@ void declare_train(Keys& keys, Settings& settings) {
   }
 }
 
+// Too few scores would end in an assertion on the GPU, and too many would pass unnoticed.
+Loss checking_scores(Loss loss, const Settings& settings, int classes) {
+  const std::string model =
+      is_scripted(settings.model) ? settings.model.file : "the model `" + settings.model.name + "`";
+  return [loss = std::move(loss), model, classes](const Outputs& scores, const Batch& batch) {
+    std::vector<int64_t> wanted = batch.targets.sizes().vec();
+    wanted.insert(wanted.begin() + 1, classes);
+    if (scores.sizes() == at::IntArrayRef(wanted)) return loss(scores, batch);
+    if (scores.dim() == std::ssize(wanted) && scores.size(1) != classes) {
+      throw InputError(
+          c10::str(model, " scores ", scores.size(1), " classes, and the data has ", classes),
+          c10::str("make it with ", classes,
+                   " outputs; in timm and torchvision, num_classes=", classes));
+    }
+    throw InputError(c10::str(model, " returns ", scores.sizes(), ", and the task needs ",
+                              at::IntArrayRef(wanted)),
+                     "a classifier returns N x classes, and a segmenter N x classes x H x W");
+  };
+}
+
 }  // namespace
 
 void declare(Keys& keys, Settings& settings) {
-  keys.choose(
-      "task", settings.task,
-      {{"classification", ModelKind::classification}, {"segmentation", ModelKind::segmentation}});
+  keys.choose("task", settings.task,
+              {{"classification", ModelKind::classification},
+               {"segmentation", ModelKind::segmentation},
+               {"custom", ModelKind::custom}});
   keys.add("seed", settings.seed);
   keys.add("device", settings.device);
   settings.device = ascii_lower(settings.device);
@@ -95,11 +129,15 @@ void declare(Keys& keys, Settings& settings) {
     model.add("weights", settings.weights);
     model.add("freeze", settings.freeze);
     model.add("window", settings.window, Range::at_least(32));
-    if (model_kind(settings.model.name) != settings.task) {
+    // A built-in model's outputs may serve a loss of any kind.
+    const bool suits_any_task = is_scripted(settings.model) ||
+                                (settings.task == ModelKind::custom && is_built_in(settings.model));
+    if (!suits_any_task && model_kind(settings.model.name) != settings.task) {
       model.reject("name", "is a model for another `task`", "change one of the two");
     }
   });
   keys.section("data", [&](Keys& data) {
+    declare_registered_dataset(data, settings.dataset);
     declare(data, settings.source);
     declare(data, settings.loader);
   });
@@ -121,30 +159,70 @@ Settings read_settings(const Config& config) {
   config.read([&](Keys& keys) { declare(keys, settings); });
   settings.source.seed = settings.loader.seed = settings.seed;
   settings.source.masks = settings.task == ModelKind::segmentation;
+  if (std::string& file = settings.model.file; !file.empty()) {
+    file = std::filesystem::absolute(user_path(file)).lexically_normal();
+  }
   settings.optimizer = with_defaults(settings.optimizer);
   return settings;
 }
 
-Source open_and_fit(Settings& settings) {
-  Source source = open_source(settings.source);
-  if (settings.train.patience > 0 && !source.val) {
-    throw InputError("`train.patience` needs validation, and this run has none",
-                     "set data.val_fraction=0.1, or train.patience=0");
+Source open_images(const Settings& settings) {
+  if (!settings.dataset.is_chosen()) return open_source(settings.source);
+  if (holds_tensors(settings.dataset)) {
+    throw InputError("this needs images, and the dataset `" + settings.dataset.name +
+                     "` holds tensors");
   }
+  return open_registered_images(settings.dataset, settings.source);
+}
+
+Source open_and_fit(Settings& settings) {
+  LoaderOptions& loader = settings.loader;
+  if (is_scripted(settings.model)) {
+    const std::optional<int> channels = scripted_channels(settings.model.file);
+    if (!loader.channels) loader.channels = channels;
+  }
+  Source source = open_images(settings);
   settings.source.root = source.root;
-  MaskOptions& masks = settings.loader.masks;
+  MaskOptions& masks = loader.masks;
   if (settings.source.masks && masks.names.empty()) masks.names = source.classes;
-  fit_to_data(settings.loader, *source.train, source.val.get());
+  fit_to_data(loader, *source.train, source.val.get());
   if (settings.source.masks) source.classes = masks.names;
-  fit_class_weights(settings, source);
-  fit_to_data(settings.model, model_shape(settings, source.classes.size()));
-  if (!settings.train.epochs) settings.train.epochs = fitted_epochs(settings, *source.train);
+  const bool bundled = settings.source.root.empty() && !settings.dataset.is_chosen();
+  fit_to_samples(settings,
+                 {.shape = model_shape(settings, source.classes.size()),
+                  .train = static_cast<int64_t>(source.train->size()),
+                  .has_val = source.val != nullptr,
+                  .learnt_quickly = bundled || (loader.channels == 1 && loader.image_size <= 32),
+                  .class_shares = [&] {
+                    return settings.source.masks ? masks.shares : class_shares(source);
+                  }});
   return source;
 }
 
-Task make_task(const Settings& settings, const std::vector<std::string>& classes) {
-  if (settings.task == ModelKind::classification) return classification(settings.loss);
-  return segmentation(classes, settings.loss, settings.window);
+void fit_to_samples(Settings& settings, const SampleFacts& samples) {
+  if (settings.train.patience > 0 && !samples.has_val) {
+    throw InputError("`train.patience` needs validation, and this run has none",
+                     "set data.val_fraction=0.1, or train.patience=0");
+  }
+  fit_class_weights(settings, samples);
+  fit_to_data(settings.model, samples.shape);
+  if (!settings.train.epochs) settings.train.epochs = fitted_epochs(settings, samples);
+}
+
+Task make_task(const Settings& settings, const std::vector<std::string>& classes,
+               const ModelShape& shape) {
+  if (settings.task == ModelKind::custom) return make_registered_loss(settings.own_loss, shape);
+  Task task = settings.task == ModelKind::classification
+                  ? classification(settings.loss)
+                  : segmentation(classes, settings.loss, settings.window);
+  if (settings.own_loss.is_chosen()) {
+    Task own = make_registered_loss(settings.own_loss, shape);
+    if (!own.metric) own.metric = task.metric;
+    if (!own.infer) own.infer = task.infer;
+    task = std::move(own);
+  }
+  if (!is_built_in(settings.model)) task.loss = checking_scores(task.loss, settings, shape.classes);
+  return task;
 }
 
 ModelShape model_shape(const Settings& settings, size_t classes) {

@@ -6,6 +6,7 @@
 
 #include <ferry/config/config.h>
 #include <ferry/data/source.h>
+#include <ferry/experiment/registered.h>
 #include <ferry/feed/options.h>
 #include <ferry/models/registry.h>
 #include <ferry/run/options.h>
@@ -20,8 +21,10 @@ struct Settings {
   ModelOptions model;
   std::string weights;
   std::vector<std::string> freeze;
+  Registered dataset;
   SourceOptions source;
   LoaderOptions loader;
+  Registered own_loss;
   LossOptions loss;
   // Derives the loss's class weights from each class's share of the training data.
   bool balance_loss = false;
@@ -38,11 +41,27 @@ void declare(Keys& keys, Settings& settings);
 
 Settings read_settings(const Config& config);
 
-// Opens the data, and settles each `auto` that depends on it.
+// Images, from `data.root` or a registered dataset.
+Source open_images(const Settings& settings);
+
+// Opens them, and settles each `auto` that depends on them.
 Source open_and_fit(Settings& settings);
+
+struct SampleFacts {
+  ModelShape shape;
+  int64_t train = 0;
+  bool has_val = false;
+  // As digits are, and photographs from scratch are not.
+  bool learnt_quickly = false;
+  std::function<std::vector<double>()> class_shares;
+};
+
+// The part of that which holds for samples of any kind.
+void fit_to_samples(Settings& settings, const SampleFacts& samples);
 
 // Of fitted settings.
 ModelShape model_shape(const Settings& settings, size_t classes);
-Task make_task(const Settings& settings, const std::vector<std::string>& classes);
+Task make_task(const Settings& settings, const std::vector<std::string>& classes,
+               const ModelShape& shape);
 
 }  // namespace ferry

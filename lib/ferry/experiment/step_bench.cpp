@@ -1,6 +1,5 @@
 #include <ferry/experiment/step_bench.h>
 
-#include <ATen/Context.h>
 #include <ATen/ops/randint.h>
 #include <c10/core/GradMode.h>
 #include <unistd.h>
@@ -12,6 +11,7 @@
 #include <ferry/base/text.h>
 #include <ferry/experiment/hardware.h>
 #include <ferry/loader/loader.h>
+#include <ferry/models/fitting.h>
 #include <ferry/run/records.h>
 #include <ferry/tensor/autocast.h>
 #include <ferry/tensor/state.h>
@@ -61,7 +61,7 @@ std::string bench_step(const Config& config, const StepBenchOptions& options) {
   settings.loader.channels = settings.loader.channels.value_or(3);
   const ModelShape shape = model_shape(settings, options.classes);
   fit_to_data(settings.model, shape);
-  at::manual_seed(settings.seed);
+  const SeededGenerators seeded(device, settings.seed);
   const Model model = make_model(settings.model, shape);
   hardware.wait_until_ready();
 
@@ -81,7 +81,7 @@ std::string bench_step(const Config& config, const StepBenchOptions& options) {
   };
 
   const bool graph = *settings.train.cuda_graph;
-  TrainStep step(model, make_task(settings, {}).loss, settings.optimizer,
+  TrainStep step(model, make_task(settings, {}, shape).loss, settings.optimizer,
                  {.device = device, .precision = settings.train.precision, .cuda_graph = graph});
   const auto train = [&] { step.run(make_batches(), kRate); };
   repeat(kWarmUpSteps, device, train);

@@ -203,11 +203,6 @@ void Loader::settled() {
   state_->assembler->open_cache();
 }
 
-Loader::Epoch Loader::epoch(int64_t number) {
-  start(number, 0);
-  return Epoch(*this);
-}
-
 const LoaderOptions& Loader::options() const { return state_->feed.options(); }
 
 const std::vector<uint32_t>& Loader::last_samples() const { return state_->last_samples; }

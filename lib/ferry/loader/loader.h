@@ -37,10 +37,6 @@ class Loader : public BatchSource {
   /// Lets the pixel cache have the GPU memory that is still free. Implied by the 32nd batch.
   void settled() override;
 
-  class Epoch;
-  /// Starts that epoch, for a range-based `for`.
-  Epoch epoch(int64_t number);
-
   /// As fitted. For whole validation images, the batch size may have been lowered.
   const LoaderOptions& options() const;
   /// The dataset's indices of the samples in the last batch.
@@ -60,27 +56,6 @@ class Loader : public BatchSource {
  private:
   struct State;
   std::unique_ptr<State> state_;
-};
-
-/// Its own iterator, good for one pass.
-class Loader::Epoch {
- public:
-  struct End {};
-
-  explicit Epoch(Loader& loader) : loader_(&loader) {}
-
-  Epoch begin() const { return ++Epoch(*loader_); }
-  End end() const { return {}; }
-  bool operator!=(End /*end*/) const { return batch_.has_value(); }
-  const Batch& operator*() const { return *batch_; }
-  Epoch& operator++() {
-    batch_ = loader_->next();
-    return *this;
-  }
-
- private:
-  Loader* loader_;
-  std::optional<Batch> batch_;
 };
 
 /// From N x H x W x C bytes to a model's inputs, as a Loader makes them, in one kernel on the

@@ -1,1 +1,1 @@
-ferry_module(models USES ops config)
+ferry_module(models USES ops config platform)

@@ -8,7 +8,7 @@
 #include <vector>
 
 #include <ferry/models/detail/builtin.h>
-#include <ferry/models/layers.h>
+#include <ferry/models/detail/parts.h>
 
 namespace ferry {
 namespace {

@@ -25,7 +25,7 @@ Conv::Conv(const ConvOptions& options)
     weight.uniform_(-bound, bound);
     bias.uniform_(-bound, bound);
   }
-  state_.weight = register_parameter("weight", weight);
+  state_.weight = register_parameter("weight", weight.contiguous(at::MemoryFormat::ChannelsLast));
   if (options.bias) state_.bias = register_parameter("bias", bias);
 }
 
@@ -64,18 +64,6 @@ ConvNorm::ConvNorm(torch::nn::Module& owner, const std::string& conv_name,
 
 Features ConvNorm::operator()(const at::Tensor& input, const Epilogue& then) const {
   return convolve_normalize(input, conv_->state(), norm_->state(), then);
-}
-
-std::shared_ptr<Conv> add_scoring_layer(torch::nn::Module& owner, const std::string& name,
-                                        int64_t in, int64_t classes) {
-  // With few classes, fan-out would start from wildly confident scores.
-  const ConvOptions options{
-      .in = in, .out = classes, .kernel = 1, .bias = true, .init = ConvInit::uniform};
-  return owner.register_module(name, std::make_shared<Conv>(options));
-}
-
-torch::nn::Module& add_group(torch::nn::Module& owner, const std::string& name) {
-  return *owner.register_module(name, std::make_shared<torch::nn::Module>());
 }
 
 }  // namespace ferry

@@ -29,7 +29,7 @@ struct ConvOptions {
   ConvInit init = ConvInit::he;
 };
 
-/// `Conv2d`, padded by half its kernel.
+/// `Conv2d`, padded by half its kernel, with its weight channels-last.
 class Conv : public torch::nn::Module {
  public:
   explicit Conv(const ConvOptions& options);
@@ -73,12 +73,5 @@ class ConvNorm {
   std::shared_ptr<Conv> conv_;
   std::shared_ptr<BatchNorm> norm_;
 };
-
-// Adds the 1 x 1 convolution that gives each pixel its class scores.
-std::shared_ptr<Conv> add_scoring_layer(torch::nn::Module& owner, const std::string& name,
-                                        int64_t in, int64_t classes);
-
-// Adds a child that only gives its own children a prefix, as a `Sequential` does.
-torch::nn::Module& add_group(torch::nn::Module& owner, const std::string& name);
 
 }  // namespace ferry

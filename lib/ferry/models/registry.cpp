@@ -2,23 +2,26 @@
 
 #include <algorithm>
 #include <map>
-#include <mutex>
 
 #include <ferry/base/error.h>
-#include <ferry/base/text.h>
+#include <ferry/config/catalog.h>
 #include <ferry/models/detail/builtin.h>
+#include <ferry/models/fitting.h>
 
 namespace ferry {
 namespace {
 
+constexpr const char* kScripted = "torchscript";
+
 struct Entry {
   ModelKind kind;
-  ModelFactory factory;
+  // One of the two.
+  std::function<Model(const ModelOptions&, const ModelShape&)> built_in;
+  detail::Recipe<Model, ModelShape> registered;
 };
-using Entries = std::map<std::string, Entry>;
 
-Entries builtin_models() {
-  Entries models;
+std::map<std::string, Entry> builtin_models() {
+  std::map<std::string, Entry> models;
   models["small_cnn"] = {ModelKind::classification, make_small_cnn};
   for (const int depth : {18, 34, 50}) {
     const std::string name = "resnet" + std::to_string(depth);
@@ -34,54 +37,52 @@ Entries builtin_models() {
   return models;
 }
 
-bool is_resnet(const ModelOptions& options) { return options.name.starts_with("resnet"); }
-
-std::mutex entries_mutex;
-
-Entries& entries() {
-  static Entries models = builtin_models();
-  return models;
+Catalog<Entry>& models() {
+  static Catalog<Entry> catalog("model", kScripted, builtin_models());
+  return catalog;
 }
 
-Entry find_entry(const std::string& name) {
-  {
-    const std::lock_guard lock(entries_mutex);
-    if (const auto found = entries().find(name); found != entries().end()) return found->second;
-  }
-  const std::vector<std::string> names = model_names();
-  const std::string nearest = nearest_name(name, names);
-  throw InputError("unknown model `" + name + "`", nearest.empty()
-                                                       ? "choose from " + join(names)
-                                                       : "did you mean `" + nearest + "`?");
+bool is_resnet(const ModelOptions& options) {
+  return is_built_in(options) && options.name.starts_with("resnet");
 }
 
 }  // namespace
 
-void register_model(const std::string& name, ModelKind kind, ModelFactory factory) {
-  const std::lock_guard lock(entries_mutex);
-  if (!entries().emplace(name, Entry{kind, std::move(factory)}).second) {
-    throw Error("a model named `" + name + "` is already registered", "choose another name");
-  }
+void detail::add_model(const std::string& name, ModelKind kind, Recipe<Model, ModelShape> recipe) {
+  models().add(name, {.kind = kind, .registered = std::move(recipe)});
 }
 
-std::vector<std::string> model_names() {
-  const std::lock_guard lock(entries_mutex);
-  std::vector<std::string> names;
-  for (const auto& [name, entry] : entries()) names.push_back(name);
-  return names;
-}
+std::vector<std::string> model_names() { return models().names(); }
 
-ModelKind model_kind(const std::string& name) { return find_entry(name).kind; }
+ModelKind model_kind(const std::string& name) { return models().at(name).kind; }
+
+bool is_scripted(const ModelOptions& options) { return options.name == kScripted; }
+
+bool is_built_in(const ModelOptions& options) {
+  return !is_scripted(options) && models().at(options.name).built_in != nullptr;
+}
 
 void declare(Keys& keys, ModelOptions& options) {
-  keys.choose("name", options.name, model_names());
+  keys.choose("name", options.name, models().choices());
   keys.choose<Stem>(
       "stem", options.stem,
       {{"auto", Stem::automatic}, {"standard", Stem::standard}, {"small", Stem::small}});
-  if (options.stem == Stem::small && !is_resnet(options) &&
-      builtin_models().contains(options.name)) {
+  if (options.stem == Stem::small && !is_resnet(options)) {
     keys.reject("stem", options.name + " has no small stem",
                 "remove `model.stem`, or choose a ResNet");
+  }
+  keys.add("file", options.file);
+  if (is_scripted(options)) {
+    if (!options.file.empty()) return;
+    return keys.reject("name", "is torchscript, which needs `model.file`",
+                       "set it to a file that torch.jit.script(model).save(FILE) wrote");
+  }
+  if (!options.file.empty()) {
+    keys.reject("file", "is only for model.name=torchscript",
+                "set that too; for weights alone, give model.weights");
+  }
+  if (!is_built_in(options)) {
+    models().at(options.name).registered.declare_options(keys, options.options);
   }
 }
 
@@ -97,9 +98,14 @@ Model make_model(const ModelOptions& options, const ModelShape& shape) {
   if (std::min({shape.channels, shape.classes, shape.height, shape.width}) < 1) {
     throw InputError("a model needs at least one channel, class, row and column");
   }
+  if (is_scripted(options)) return load_scripted(options.file, shape);
+  const Entry& entry = models().at(options.name);
+  if (!entry.built_in) return entry.registered.make(options.options, shape);
   ModelOptions fitted = options;
   fit_to_data(fitted, shape);
-  return find_entry(options.name).factory(fitted, shape);
+  Model model = entry.built_in(fitted, shape);
+  model.use_channels_last();
+  return model;
 }
 
 }  // namespace ferry

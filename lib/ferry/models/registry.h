@@ -1,11 +1,12 @@
 // Models by name.
 #pragma once
 
-#include <functional>
+#include <any>
 #include <string>
 #include <vector>
 
 #include <ferry/config/keys.h>
+#include <ferry/config/recipe.h>
 #include <ferry/tensor/model.h>
 
 namespace ferry {
@@ -18,9 +19,14 @@ enum class Stem { automatic, standard, small };
 struct ModelOptions {
   std::string name = "resnet18";
   Stem stem = Stem::automatic;
+  /// For the name `torchscript`: a module that `torch.jit.script` saved. It is code, and is run.
+  std::string file;
+  /// For a registered model: its own options. Empty: their defaults.
+  std::any options;
 };
 
-/// What the data asks of a model.
+/// What the data asks of a model. For inputs that are no images, these are their dimensions after
+/// the first, and 1 where there is none.
 struct ModelShape {
   int channels = 3;
   int classes = 1000;
@@ -28,23 +34,30 @@ struct ModelShape {
   int width = 224;
 };
 
-/// A classifier returns N x classes scores, a segmenter N x classes x H x W.
-enum class ModelKind { classification, segmentation };
+/// A config's `task`. A classifier returns N x classes scores, and a segmenter N x classes x H x W.
+/// A `custom` model returns whatever its registered loss takes.
+enum class ModelKind { classification, segmentation, custom };
 
-using ModelFactory = std::function<Model(const ModelOptions&, const ModelShape&)>;
+namespace detail {
+void add_model(const std::string& name, ModelKind kind, Recipe<Model, ModelShape> recipe);
+}
 
-/// Makes `name` a value of `model.name`. A name that is taken is an error.
-void register_model(const std::string& name, ModelKind kind, ModelFactory factory);
+/// Makes `name` a value of `model.name`; one that is taken is an Error. `make` returns a module,
+/// given a ModelShape. With `Options`, it is given those first, and `declare(Keys&, Options&)`
+/// names their keys under `model.options`.
+template <class Options = void, class Make>
+void register_model(const std::string& name, ModelKind kind, Make make) {
+  detail::add_model(name, kind, detail::recipe_of<Model, ModelShape, Options>(std::move(make)));
+}
 
-/// In alphabetical order.
+/// Of the built-in and the registered models, in alphabetical order.
 std::vector<std::string> model_names();
 
+/// Of one of those.
 ModelKind model_kind(const std::string& name);
 
+/// Names the keys of the `model` section that fill `options`.
 void declare(Keys& keys, ModelOptions& options);
-
-/// Resolves each `auto`.
-void fit_to_data(ModelOptions& options, const ModelShape& shape);
 
 /// On the CPU in fp32, initialised from libtorch's global generator.
 Model make_model(const ModelOptions& options, const ModelShape& shape);

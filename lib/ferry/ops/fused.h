@@ -73,7 +73,7 @@ at::Tensor upsample_concat(const at::Tensor& coarse, const at::Tensor& skip);
 at::Tensor squeeze_excite(const at::Tensor& input, const Convolution& reduce,
                           const Convolution& expand);
 
-/// Whether this process uses the fused kernels: only if FERRY_FUSED=1 is in its environment.
+/// Whether this process uses the fused kernels: unless FERRY_FUSED=0 is in its environment.
 bool fusion_enabled();
 void set_fusion_enabled(bool on);
 

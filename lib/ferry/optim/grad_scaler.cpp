@@ -41,6 +41,7 @@ void GradScaler::unscale(const void* optimizer, const std::vector<at::Tensor>& p
   }
   std::vector<at::Tensor> gradients;
   for (const at::Tensor& parameter : parameters) {
+    if (!parameter.defined()) continue;
     const at::Tensor& gradient = parameter.grad();
     if (!gradient.defined()) continue;
     if (gradient.scalar_type() == at::kHalf) {

@@ -8,7 +8,10 @@
 #include <unordered_set>
 
 #include <ferry/base/error.h>
+#include <ferry/config/keys.h>
+#include <ferry/config/write.h>
 #include <ferry/optim/update.h>
+#include <ferry/tensor/layer_names.h>
 
 namespace ferry {
 namespace {
@@ -43,6 +46,27 @@ at::Tensor gradient_of(const WeightState& entry) {
              : gradient.as_strided(weight.sizes(), weight.strides());
 }
 
+// Other code may have given the weight new memory, laid out another way. True if it had.
+bool follow_layout(WeightState& entry, at::Device device) {
+  const at::Tensor& weight = entry.weight;
+  if (weight.device() != device || !weight.is_non_overlapping_and_dense()) {
+    throw InputError(c10::str(entry.name, " is not a dense tensor on ", device),
+                     "move the whole model to one device before making its optimizer");
+  }
+  bool changed = false;
+  for (const at::Tensor* kept : {&entry.first, &entry.second, &entry.average}) {
+    if (!kept->defined()) continue;
+    if (kept->sizes() != weight.sizes()) {
+      throw Error("the shape of " + entry.name + " has changed", "make a new optimizer");
+    }
+    if (kept->strides() == weight.strides() && kept->dtype() == weight.dtype()) continue;
+    kept->set_data(at::empty_like(weight).copy_(*kept));
+    changed = true;
+  }
+  if (changed) entry.half.reset();
+  return changed;
+}
+
 }  // namespace
 
 Optimizer::Optimizer(const NamedTensors& parameters, const OptimizerOptions& options,
@@ -50,6 +74,9 @@ Optimizer::Optimizer(const NamedTensors& parameters, const OptimizerOptions& opt
     : state_(std::make_unique<UpdateState>()) {
   const c10::NoGradGuard no_grad;
   state_->options = with_defaults(options);
+  check_options([this](Keys& keys) {
+    keys.section("optimizer", [this](Keys& section) { declare(section, state_->options); });
+  });
   for (const auto& [layer, factor] : options.lr_factors) {
     check_layer_name("optimizer.lr_factors", layer, parameters);
   }
@@ -78,12 +105,7 @@ Optimizer::Optimizer(const NamedTensors& parameters, const OptimizerOptions& opt
   }
 
   const at::Device device = weights.front().weight.device();
-  for (const WeightState& entry : weights) {
-    if (entry.weight.device() != device || !entry.weight.is_non_overlapping_and_dense()) {
-      throw InputError(c10::str(entry.name, " is not a dense tensor on ", device),
-                       "move the whole model to one device before making its optimizer");
-    }
-  }
+  for (WeightState& entry : weights) follow_layout(entry, device);
   // These are the types that ATen's fused optimizers read.
   const auto scalar = at::TensorOptions(device).dtype(at::kFloat);
   state_->lr =
@@ -106,6 +128,9 @@ void Optimizer::step() { step({}, {}); }
 
 void Optimizer::step(const at::Tensor& loss_scale, const at::Tensor& overflow) {
   const c10::NoGradGuard no_grad;
+  bool changed = false;
+  for (WeightState& entry : state_->weights) changed |= follow_layout(entry, state_->lr.device());
+  if (changed) fused_ = FusedUpdate::make(*state_);
   UpdateInputs inputs{.loss_scale = loss_scale, .overflow = overflow};
   for (const WeightState& entry : state_->weights) inputs.gradients.push_back(gradient_of(entry));
   if (fused_) {
@@ -141,20 +166,20 @@ void Optimizer::swap_averages() {
     entry.weight.copy_(entry.average);
     entry.average.copy_(weight);
   }
-  refresh_half_weights();
+  detail::HalfWeights::refresh(*this);
 }
 
-void Optimizer::keep_half_weights(at::ScalarType dtype) {
-  if (!fused_ || (dtype != at::kHalf && dtype != at::kBFloat16)) return;
-  for (WeightState& entry : state_->weights) {
+void detail::HalfWeights::keep(Optimizer& optimizer, at::ScalarType dtype) {
+  if (!optimizer.fused_ || (dtype != at::kHalf && dtype != at::kBFloat16)) return;
+  for (WeightState& entry : optimizer.state_->weights) {
     if (entry.is_parameter && entry.weight.dim() > 1) {
       entry.half = std::make_unique<KeptHalfWeight>(entry.weight, dtype);
     }
   }
 }
 
-void Optimizer::refresh_half_weights() {
-  for (const WeightState& entry : state_->weights) {
+void detail::HalfWeights::refresh(Optimizer& optimizer) {
+  for (const WeightState& entry : optimizer.state_->weights) {
     if (entry.half) entry.half->current();
   }
 }

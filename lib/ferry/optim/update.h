@@ -7,10 +7,17 @@
 #include <string>
 #include <vector>
 
-#include <ferry/run/options.h>
+#include <ferry/optim/optimizer.h>
 #include <ferry/tensor/half_weights.h>
 
 namespace ferry {
+
+struct detail::HalfWeights {
+  // From now on each step also writes the weights in this 16-bit type, for the fused layers.
+  static void keep(Optimizer& optimizer, at::ScalarType dtype);
+  // A captured step cannot notice that other code changed a weight: call this before replaying.
+  static void refresh(Optimizer& optimizer);
+};
 
 // A weight and what is kept beside it, all with the weight's strides.
 struct WeightState {

@@ -62,6 +62,13 @@ std::vector<Metrics> read_history(const std::filesystem::path& file) {
   return history;
 }
 
+std::optional<double> read_figure(const std::filesystem::path& file, const std::string& name) {
+  const Json summary = Json::parse(decode_text(read_file(file)), nullptr, false);
+  const auto found = summary.find(name);
+  if (found == summary.end() || !found->is_number()) return std::nullopt;
+  return found->get<double>();
+}
+
 std::string findings_json(const Findings& findings) {
   Json worst = Json::array();
   for (const Prediction& one : findings.worst) {

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <filesystem>
+#include <optional>
 #include <string>
 #include <vector>
 
@@ -13,6 +14,9 @@ namespace ferry::report {
 // Both throw InputError. From a summary.json, and from a metrics.jsonl.
 std::vector<std::string> read_classes(const std::filesystem::path& file);
 std::vector<Metrics> read_history(const std::filesystem::path& file);
+
+// One number of a summary.json; nothing where it has none.
+std::optional<double> read_figure(const std::filesystem::path& file, const std::string& name);
 
 std::string findings_json(const Findings& findings);
 // Empty findings where the file is missing, damaged, or does not fit the counts.

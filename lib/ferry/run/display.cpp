@@ -32,9 +32,9 @@ void ProgressDisplay::update(const Progress& progress) {
     since_first_.restart();
   }
   const EpochTotals& epoch = progress.current;
-  std::string figures =
-      fmt::format("loss {:.4f}  {} img/s", epoch.loss_sum / static_cast<double>(epoch.loss_count),
-                  human_count(std::llround(static_cast<double>(epoch.samples) / epoch.seconds)));
+  std::string figures = fmt::format(
+      "loss {:.4f}  {} {}/s", epoch.loss_sum / static_cast<double>(epoch.loss_count),
+      human_count(std::llround(static_cast<double>(epoch.samples) / epoch.seconds)), unit_);
   if (progress.step > first_step_) {
     const double pace = since_first_.seconds() / static_cast<double>(progress.step - first_step_);
     figures += fmt::format("  {} left",
@@ -52,9 +52,10 @@ void ProgressDisplay::update(const Progress& progress) {
 
 void ProgressDisplay::finish_epoch(const Metrics& metrics) {
   const std::string validation = describe_metrics(metrics, "val_");
-  log::info(fmt::format("epoch {}/{}  {}{}{}  {} img/s", std::llround(metrics.at("epoch")), epochs_,
+  log::info(fmt::format("epoch {}/{}  {}{}{}  {} {}/s", std::llround(metrics.at("epoch")), epochs_,
                         describe_metrics(metrics, "train_"), validation.empty() ? "" : ", ",
-                        validation, human_count(std::llround(metrics.at("images_per_second")))));
+                        validation, human_count(std::llround(metrics.at("images_per_second"))),
+                        unit_));
   since_line_.restart();
 }
 

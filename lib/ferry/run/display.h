@@ -17,6 +17,9 @@ class ProgressDisplay {
   // How often `update` should be called.
   static constexpr double kIntervalSeconds = 0.5;
 
+  // The rate is of samples that are no images.
+  void count_samples() { unit_ = "samples"; }
+
   void update(const Progress& progress);
   void finish_epoch(const Metrics& metrics);
 
@@ -24,6 +27,7 @@ class ProgressDisplay {
   int64_t epochs_;
   int64_t steps_per_epoch_;
   int64_t last_step_;
+  const char* unit_ = "img";
   // The pace is taken from the first update on, which leaves start-up out.
   int64_t first_step_ = -1;
   Stopwatch since_first_;

@@ -47,7 +47,7 @@ struct OptimizerOptions {
   double ema = 0;
 };
 
-// With `lr` and `weight_decay` set.
+/// With `lr` and `weight_decay` set.
 OptimizerOptions with_defaults(OptimizerOptions options);
 
 enum class ScheduleKind { constant, cosine, step, poly, one_cycle };
@@ -69,6 +69,7 @@ struct ScheduleOptions {
 
 enum class Precision { automatic, fp32, tf32, fp16, bf16 };
 
+/// As a config spells it.
 const char* name_of(Precision precision);
 
 struct TrainOptions {
@@ -81,8 +82,8 @@ struct TrainOptions {
   /// Batches whose gradients are averaged into each step.
   int accumulate = 1;
   Precision precision = Precision::automatic;
-  /// Unset: on for Ferry's own models and losses, and off for yours, because a CUDA graph
-  /// silently freezes whatever the host computed while it was captured.
+  /// A CUDA graph silently freezes whatever the host computed while it was captured. So unset, it
+  /// is off in a Trainer, and on in an Experiment only for a built-in model and loss.
   std::optional<bool> cuda_graph;
   /// Only GPU kernels that repeat bit for bit.
   bool deterministic = false;
@@ -90,12 +91,16 @@ struct TrainOptions {
   int64_t checkpoint_every_steps = 0;
   double checkpoint_every_minutes = 2;
   ScheduleOptions schedule;
+  /// Where a Trainer keeps its log, metrics, checkpoints and weights. Empty: nowhere.
+  std::string run_dir;
+  /// Carries on from the newest checkpoint there, if there is one.
+  bool resume = false;
 };
 
+/// These name the keys of the sections `loss`, `optimizer`, `schedule` and `train`.
 void declare(Keys& keys, LossOptions& options);
 void declare(Keys& keys, OptimizerOptions& options);
 void declare(Keys& keys, ScheduleOptions& options);
-// All but the schedule, which has a section of its own.
 void declare(Keys& keys, TrainOptions& options);
 
 }  // namespace ferry

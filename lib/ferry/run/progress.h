@@ -6,10 +6,9 @@
 #include <string>
 #include <vector>
 
-namespace ferry {
+#include <ferry/run/metrics.h>
 
-/// Figures under the names that metrics.jsonl gives them, such as `train_loss` and `val_accuracy`.
-using Metrics = std::map<std::string, double>;
+namespace ferry {
 
 // Settings as text, under their dotted keys.
 using FlatSettings = std::map<std::string, std::string>;

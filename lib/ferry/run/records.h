@@ -8,18 +8,6 @@
 
 namespace ferry {
 
-/// What a finished run comes to; also its summary.json.
-struct Summary {
-  std::vector<std::string> classes;
-  int64_t train_samples = 0;
-  int64_t val_samples = 0;
-  std::vector<std::string> skipped_files;
-  /// `stage`, `device`, `precision` and the like.
-  std::map<std::string, std::string> facts;
-  /// The last epoch's, and the run's totals.
-  Metrics metrics;
-};
-
 std::string summary_json(const Summary& summary);
 
 // One line, without its end. A figure that is not finite becomes null.

@@ -4,18 +4,23 @@
 
 #include <cstdint>
 #include <optional>
+#include <vector>
 
 namespace ferry {
 
-/// Samples on the training device, the first dimension counting them.
+/// Samples on the training device. The first dimension of every tensor counts them.
 struct Batch {
-  /// Images are normalised, N x C x H x W, and channels-last in memory.
+  /// A Loader's images are normalised, N x C x H x W, and channels-last in memory.
   at::Tensor inputs;
-  /// Class indices, as int64.
+  /// A Loader's are class indices, as int64.
   at::Tensor targets;
   /// Only under MixUp or CutMix: each sample's second class, and that class's share as float32.
   at::Tensor mixed_targets;
   at::Tensor mixed_share;
+  /// The model's `forward` takes these after `inputs`.
+  std::vector<at::Tensor> more_inputs;
+  /// For the loss and the metric alone.
+  std::vector<at::Tensor> more_targets;
 
   int64_t size() const { return inputs.size(0); }
 };
@@ -38,6 +43,41 @@ class BatchSource {
 
   /// The caller has run a step, and holds all the device memory that it needs.
   virtual void settled() {}
+
+  /// Optional, for data parallelism: from now on give only batches rank, rank + processes, ...,
+  /// numbered from 0, and return true. Otherwise a Trainer picks them by calling `start` before
+  /// each.
+  virtual bool share(int /*rank*/, int /*processes*/) { return false; }
+
+  class Epoch;
+  /// Starts that epoch, for a range-based `for`.
+  Epoch epoch(int64_t number);
 };
+
+/// Its own iterator, good for one pass.
+class BatchSource::Epoch {
+ public:
+  struct End {};
+
+  explicit Epoch(BatchSource& source) : source_(&source) {}
+
+  Epoch begin() const { return ++Epoch(*source_); }
+  End end() const { return {}; }
+  bool operator!=(End /*end*/) const { return batch_.has_value(); }
+  const Batch& operator*() const { return *batch_; }
+  Epoch& operator++() {
+    batch_ = source_->next();
+    return *this;
+  }
+
+ private:
+  BatchSource* source_;
+  std::optional<Batch> batch_;
+};
+
+inline BatchSource::Epoch BatchSource::epoch(int64_t number) {
+  start(number, 0);
+  return Epoch(*this);
+}
 
 }  // namespace ferry

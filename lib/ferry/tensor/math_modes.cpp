@@ -21,6 +21,7 @@ MathModes::MathModes(const Switches& switches)
   if (switches.tf32) {
     tf32_cudnn_ = context.allowTF32CuDNN();
     tf32_cublas_ = context.allowTF32CuBLAS();
+    bf16_matmul_ = context.float32MatmulPrecision() == at::Float32MatmulPrecision::MEDIUM;
     context.setAllowTF32CuDNN(*switches.tf32);
     context.setAllowTF32CuBLAS(*switches.tf32);
   }
@@ -37,6 +38,7 @@ MathModes::~MathModes() {
   if (switches_.tf32) {
     context.setAllowTF32CuDNN(tf32_cudnn_);
     context.setAllowTF32CuBLAS(tf32_cublas_);
+    if (bf16_matmul_) context.setFloat32MatmulPrecision("medium");
   }
 }
 

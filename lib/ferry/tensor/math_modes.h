@@ -27,6 +27,7 @@ class MathModes {
   bool tune_cudnn_;
   bool tf32_cudnn_ = false;
   bool tf32_cublas_ = false;
+  bool bf16_matmul_ = false;
 };
 
 }  // namespace ferry

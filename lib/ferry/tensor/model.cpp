@@ -6,6 +6,7 @@
 
 #include <ferry/base/error.h>
 #include <ferry/base/text.h>
+#include <ferry/tensor/layer_names.h>
 
 namespace ferry {
 
@@ -26,6 +27,49 @@ void check_layer_name(const std::string& key, const std::string& layer,
                    "its outermost layers are " + join(outermost));
 }
 
+void detail::throw_cannot_forward(size_t tensors) {
+  throw Error(c10::str("the model's `forward` cannot be called with ", tensors,
+                       tensors == 1 ? " tensor" : " tensors"),
+              "it is given a batch's `inputs` and `more_inputs`; to call it otherwise, give "
+              "ferry::Model a function");
+}
+
+Outputs detail::first_and_more(std::vector<at::Tensor> tensors) {
+  if (tensors.empty()) throw Error("the model returned no tensor");
+  Outputs outputs(std::move(tensors.front()));
+  tensors.erase(tensors.begin());
+  outputs.more = std::move(tensors);
+  return outputs;
+}
+
+Model::Model(std::shared_ptr<detail::AnyModule> module) : module_(std::move(module)) {
+  // A weight with one input channel or one tap lies both ways at once, and says nothing.
+  channels_last_ = std::ranges::any_of(parameters(), [](const auto& entry) {
+    const at::Tensor& weight = entry.second;
+    return weight.defined() && weight.dim() == 4 && !weight.is_contiguous() &&
+           weight.is_contiguous(at::MemoryFormat::ChannelsLast);
+  });
+}
+
+Outputs Model::forward(const Batch& batch) const {
+  const at::Tensor& inputs = batch.inputs;
+  if (channels_last_ || !inputs.defined() || inputs.dim() != 4) return module_->forward(batch);
+  Batch plain = batch;
+  // A grey image is contiguous already, but a convolution goes by its strides.
+  if (inputs.suggest_memory_format() != at::MemoryFormat::Contiguous) {
+    plain.inputs = inputs.clone(at::MemoryFormat::Contiguous);
+  }
+  return module_->forward(plain);
+}
+
+void Model::set_training(bool on) const {
+  detail::NameTest is_frozen;
+  if (!frozen_.empty()) {
+    is_frozen = [this](const std::string& name) { return is_under_any(name, frozen_); };
+  }
+  module_->set_training(on, is_frozen);
+}
+
 void Model::freeze(const std::vector<std::string>& layers) {
   const NamedTensors weights = parameters();
   for (const std::string& layer : layers) check_layer_name("model.freeze", layer, weights);
@@ -43,12 +87,23 @@ NamedTensors Model::state() const {
 
 void Model::to(at::Device device, at::ScalarType dtype) const {
   const c10::NoGradGuard no_grad;
+  module_->will_move_to(device);
   for (const auto& [name, tensor] : state()) {
     if (!tensor.defined()) continue;
-    at::Tensor moved = tensor.to(device, tensor.is_floating_point() ? dtype : tensor.scalar_type());
-    if (moved.dim() == 4) moved = moved.contiguous(at::MemoryFormat::ChannelsLast);
-    tensor.set_data(moved);
+    const at::Tensor moved =
+        tensor.to(device, tensor.is_floating_point() ? dtype : tensor.scalar_type());
+    if (!moved.is_same(tensor)) tensor.set_data(moved);
   }
+}
+
+void Model::use_channels_last() {
+  const c10::NoGradGuard no_grad;
+  for (const auto& [name, tensor] : state()) {
+    if (tensor.defined() && tensor.dim() == 4) {
+      tensor.set_data(tensor.detach().contiguous(at::MemoryFormat::ChannelsLast));
+    }
+  }
+  channels_last_ = true;
 }
 
 }  // namespace ferry

@@ -9,6 +9,7 @@
 #include <cstring>
 
 #include <ferry/base/error.h>
+#include <ferry/base/log.h>
 
 namespace ferry {
 namespace {
@@ -83,7 +84,9 @@ void restore(const NamedTensors& tensors, const RawTensors& saved, const std::st
                    ", and now has ", tensor.sizes()),
           hint);
     }
-    tensor.copy_(tensor_of(found->second));
+  }
+  for (const auto& [name, tensor] : tensors) {
+    if (tensor.defined()) tensor.copy_(tensor_of(saved.at(prefix + name)));
   }
 }
 
@@ -115,6 +118,20 @@ void restore_generators(at::Device device, const RawTensors& saved) {
   for (auto& [name, generator] : generators(device)) {
     // A run may move between the CPU and a GPU.
     if (saved.contains(name)) generator.set_state(tensor_of(saved.at(name)));
+  }
+}
+
+SeededGenerators::SeededGenerators(at::Device device, uint64_t seed)
+    : device_(device), before_(snapshot_generators(device)) {
+  for (auto& [name, generator] : generators(device)) generator.set_current_seed(seed);
+}
+
+SeededGenerators::~SeededGenerators() {
+  try {
+    restore_generators(device_, before_);
+  } catch (const std::exception& failure) {
+    // The GPU has failed, and that error is already on its way.
+    log::debug(failure.what());
   }
 }
 

@@ -1,20 +1,17 @@
 #pragma once
 
-#include <array>
+#include <algorithm>
 #include <functional>
 #include <optional>
 #include <vector>
 
 #include <ferry/base/error.h>
-#include <ferry/tensor/batch.h>
+#include <ferry/tensor/batch_tensors.h>
 #include <ferry/tensor/gpu.h>
 
 namespace ferry {
 
 using Batches = std::vector<Batch>;
-
-constexpr std::array kBatchFields{&Batch::inputs, &Batch::targets, &Batch::mixed_targets,
-                                  &Batch::mixed_share};
 
 // A function of batches as a CUDA graph, with the fixed tensors that the graph reads.
 class CapturedCall {
@@ -24,8 +21,8 @@ class CapturedCall {
                const CapturedCall* share_memory_with)
       : fixed_(std::move(example)) {
     for (Batch& batch : fixed_) {
-      for (const auto field : kBatchFields) {
-        if ((batch.*field).defined()) batch.*field = (batch.*field).clone();
+      for (at::Tensor* tensor : tensors_of(batch)) {
+        if (tensor->defined()) *tensor = tensor->clone();
       }
     }
     try {
@@ -44,8 +41,10 @@ class CapturedCall {
   bool replay(const Batches& batches) {
     if (!has_form_of(batches)) return false;
     for (size_t at = 0; at < batches.size(); ++at) {
-      for (const auto field : kBatchFields) {
-        if ((fixed_[at].*field).defined()) (fixed_[at].*field).copy_(batches[at].*field, true);
+      const auto fixed = tensors_of(fixed_[at]);
+      const auto given = tensors_of(batches[at]);
+      for (size_t field = 0; field < fixed.size(); ++field) {
+        if (fixed[field]->defined()) fixed[field]->copy_(*given[field], true);
       }
     }
     graph_->replay();
@@ -53,14 +52,17 @@ class CapturedCall {
   }
 
  private:
+  static bool are_alike(const at::Tensor* one, const at::Tensor* other) {
+    if (!one->defined() || !other->defined()) return one->defined() == other->defined();
+    return one->sizes() == other->sizes() && one->scalar_type() == other->scalar_type();
+  }
+
   bool has_form_of(const Batches& batches) const {
     if (batches.size() != fixed_.size()) return false;
     for (size_t at = 0; at < batches.size(); ++at) {
-      for (const auto field : kBatchFields) {
-        const at::Tensor& fixed = fixed_[at].*field;
-        const at::Tensor& given = batches[at].*field;
-        if (fixed.defined() != given.defined()) return false;
-        if (fixed.defined() && fixed.sizes() != given.sizes()) return false;
+      if (fixed_[at].more_inputs.size() != batches[at].more_inputs.size() ||
+          !std::ranges::equal(tensors_of(fixed_[at]), tensors_of(batches[at]), are_alike)) {
+        return false;
       }
     }
     return true;

@@ -11,21 +11,20 @@ namespace {
 // Among fewer classes, being in the top five says little.
 constexpr int64_t kClassesForTop5 = 20;
 
-class Accuracy final : public Metric {
+// Its sums: samples, those that were right, and those in the top five.
+class Accuracy final : public SummingMetric {
  public:
-  void reset() override { counts_.reset(); }
-
-  void update(const at::Tensor& outputs, const Batch& batch) override {
+  void update(const Outputs& outputs, const Batch& batch) override {
     const at::Tensor right = outputs.argmax(1).eq(batch.targets);
     std::vector<at::Tensor> counts{right.new_full({}, right.numel(), at::kLong), right.sum()};
     if (outputs.size(1) >= kClassesForTop5) {
       counts.push_back(std::get<1>(outputs.topk(5, 1)).eq(batch.targets.unsqueeze(1)).sum());
     }
-    counts_.add(at::stack(counts));
+    add(at::stack(counts));
   }
 
   Metrics compute() const override {
-    const at::Tensor counts = counts_.read();
+    const at::Tensor counts = read();
     const auto share = [&](int at) { return counts[at].item<double>() / counts[0].item<double>(); };
     Metrics metrics{{"accuracy", share(1)}};
     if (counts.numel() > 2) metrics["top5_accuracy"] = share(2);
@@ -33,10 +32,6 @@ class Accuracy final : public Metric {
   }
 
   std::string score_name() const override { return "accuracy"; }
-
- private:
-  // Samples, those that were right, and those in the top five.
-  RunningCounts counts_;
 };
 
 }  // namespace

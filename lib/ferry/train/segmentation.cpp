@@ -47,23 +47,22 @@ at::Tensor dice_loss(const at::Tensor& log_chances, const at::Tensor& truth) {
   return (truth.size(1) == 2 ? dice.select(0, 1) : dice.mean()).neg().add(1);
 }
 
-class Overlap final : public Metric {
+// Its sums: for each class, its pixels that were found, that there are, and that were predicted.
+class Overlap final : public SummingMetric {
  public:
   explicit Overlap(std::vector<std::string> classes) : classes_(std::move(classes)) {}
 
-  void reset() override { counts_.reset(); }
-
-  void update(const at::Tensor& outputs, const Batch& batch) override {
+  void update(const Outputs& outputs, const Batch& batch) override {
     const at::Tensor labels = batch.targets.flatten();
     const at::Tensor truth = one_hot(labels, outputs.size(1));
     const at::Tensor guess =
         one_hot(as_rows(outputs).argmax(1).masked_fill(labels.lt(0), -1), outputs.size(1));
-    counts_.add(at::stack({truth.logical_and(guess).sum(0), truth.sum(0), guess.sum(0)}));
+    add(at::stack({truth.logical_and(guess).sum(0), truth.sum(0), guess.sum(0)}));
   }
 
   // A class that is neither present nor predicted has no score, and counts in no mean.
   Metrics compute() const override {
-    const at::Tensor counts = counts_.read().to(at::kDouble);
+    const at::Tensor counts = read().to(at::kDouble);
     const at::Tensor shared = counts[0];
     const at::Tensor both = counts[1].add(counts[2]);
     const at::Tensor iou = shared.div(both.sub(shared));
@@ -83,8 +82,6 @@ class Overlap final : public Metric {
   bool is_binary() const { return classes_.size() == 2; }
 
   std::vector<std::string> classes_;
-  // For each class, its pixels that were found, that there are, and that were predicted.
-  RunningCounts counts_;
 };
 
 }  // namespace
@@ -100,7 +97,10 @@ Task segmentation(const std::vector<std::string>& classes, const LossOptions& op
   };
   return {.loss = loss,
           .metric = std::make_shared<Overlap>(classes),
-          .infer = [window](const Model& model, const at::Tensor& images) {
+          .infer = [window](const Model& model, const Batch& batch) -> Outputs {
+            const at::Tensor& images = batch.inputs;
+            const bool fits = std::max(images.size(2), images.size(3)) <= window;
+            if (fits || !batch.more_inputs.empty()) return model.forward(batch);
             return segment_in_windows(model, images, window);
           }};
 }

@@ -2,22 +2,30 @@
 
 #include <c10/core/GradMode.h>
 
+#include <ferry/optim/update.h>
 #include <ferry/tensor/autocast.h>
 #include <ferry/tensor/state.h>
 #include <ferry/train/precision.h>
 
 namespace ferry {
 namespace {
+using detail::HalfWeights;
 
 // The first chooses cuDNN's plans; the second sets up whatever a library leaves to a later call.
 constexpr int kWarmUpSteps = 2;
 
-Batch first_samples(Batch batch, int64_t count) {
-  for (const auto field : kBatchFields) {
-    at::Tensor& tensor = batch.*field;
-    if (tensor.defined() && tensor.dim() > 0) tensor = tensor.narrow(0, 0, count);
+Batch first_samples(const Batch& batch, int64_t count) {
+  return with_each_tensor(batch, [&](const at::Tensor& rows) { return rows.slice(0, 0, count); });
+}
+
+void check_loss(const at::Tensor& loss) {
+  if (!loss.defined() || loss.numel() != 1) {
+    throw Error("the loss must be one number", "return its mean over the batch");
   }
-  return batch;
+  if (!loss.requires_grad()) {
+    throw Error("the loss does not depend on any parameter that learns",
+                "compute it from the outputs, with no detach(), item() or argmax() between");
+  }
 }
 
 }  // namespace
@@ -29,7 +37,9 @@ TrainStep::TrainStep(Model model, Loss loss, const OptimizerOptions& optimizer,
       options_(options),
       optimizer_(model_.parameters(), optimizer, model_.buffers()),
       scaler_(options.device, {.enabled = options.precision == Precision::fp16}) {
-  optimizer_.keep_half_weights(dtype_of(options.precision));
+  // Without a graph the model may be anyone's, and write to its weights in ways that leave no
+  // trace.
+  if (options.cuda_graph) HalfWeights::keep(optimizer_, dtype_of(options.precision));
 }
 
 at::Tensor TrainStep::compute(const Batches& batches) {
@@ -40,8 +50,9 @@ at::Tensor TrainStep::compute(const Batches& batches) {
     at::Tensor loss;
     {
       const Autocast autocast(options_.device.type(), dtype_of(options_.precision));
-      loss = loss_(model_.forward(batch.inputs), batch);
+      loss = loss_(model_.forward(batch), batch);
     }
+    check_loss(loss);
     if (batches.size() > 1) loss = loss.div(std::ssize(batches));
     scaler_.scale(loss).backward();
     mean = mean.defined() ? mean.add(loss.detach()) : loss.detach();
@@ -59,7 +70,7 @@ void TrainStep::prepare(const Batches& batches) {
     for (int step = 0; step < kWarmUpSteps; ++step) compute(batches);
     optimizer_.zero_grad();
     restore(state(), before);
-    optimizer_.refresh_half_weights();
+    HalfWeights::refresh(optimizer_);
     captured_.emplace([this](const Batches& fixed) { captured_loss_ = compute(fixed); }, batches,
                       nullptr);
   } catch (const c10::OutOfMemoryError&) {
@@ -71,7 +82,7 @@ void TrainStep::prepare(const Batches& batches) {
 const at::Tensor& TrainStep::run(const Batches& batches, double lr) {
   prepare(batches);
   optimizer_.set_lr(lr);
-  optimizer_.refresh_half_weights();
+  HalfWeights::refresh(optimizer_);
   if (captured_ && captured_->replay(batches)) return captured_loss_;
   try {
     eager_loss_ = compute(batches);

@@ -3,20 +3,22 @@
 
 #include <ATen/core/Tensor.h>
 
+#include <cstdint>
 #include <functional>
 #include <memory>
+#include <optional>
 #include <string>
 #include <vector>
 
+#include <ferry/run/metrics.h>
 #include <ferry/run/options.h>
-#include <ferry/run/progress.h>
 #include <ferry/tensor/batch.h>
 #include <ferry/tensor/model.h>
 
 namespace ferry {
 
 /// The mean over the batch, as a scalar. It runs under autocast.
-using Loss = std::function<at::Tensor(const at::Tensor& outputs, const Batch& batch)>;
+using Loss = std::function<at::Tensor(const Outputs& outputs, const Batch& batch)>;
 
 /// Figures over a whole validation split.
 class Metric {
@@ -26,19 +28,33 @@ class Metric {
   /// Clears the sums. Under a CUDA graph that must happen in place.
   virtual void reset() = 0;
   /// Should add to sums on the device, and read nothing back.
-  virtual void update(const at::Tensor& outputs, const Batch& batch) = 0;
+  virtual void update(const Outputs& outputs, const Batch& batch) = 0;
   /// Reports put `val_` before each name.
   virtual Metrics compute() const = 0;
-  /// The figure whose highest value marks the best epoch.
+  /// The figure that picks the best epoch.
   virtual std::string score_name() const = 0;
+  virtual bool higher_is_better() const { return true; }
+
+  /// Optional, for data parallelism: what `update` has gathered, and how to add another process's.
+  /// Without them the first process validates alone.
+  virtual std::optional<std::vector<at::Tensor>> state() const { return std::nullopt; }
+  virtual void merge(const std::vector<at::Tensor>& /*state*/) {}
 };
+
+enum class Better { higher, lower };
+
+/// The mean of all the elements that `values` returns over the split, such as one for each sample.
+std::shared_ptr<Metric> mean_metric(const std::string& name, Better better,
+                                    std::function<at::Tensor(const Outputs&, const Batch&)> values);
 
 struct Task {
   Loss loss;
   /// Without one, the lowest validation loss marks the best epoch.
   std::shared_ptr<Metric> metric;
-  /// How validation gets outputs from the model.
-  std::function<at::Tensor(const Model&, const at::Tensor& inputs)> infer = &Model::forward;
+  /// How validation gets outputs from the model, if not by `forward`.
+  std::function<Outputs(const Model&, const Batch&)> infer;
+  /// For a loss that changes as training goes on; as Trainer::on_epoch_begin.
+  std::function<void(int64_t epoch)> on_epoch_begin;
 };
 
 /// Cross entropy, with MixUp's and CutMix's second targets, judged by accuracy.

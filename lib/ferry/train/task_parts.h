@@ -7,18 +7,32 @@
 #include <memory>
 #include <vector>
 
+#include <ferry/train/task.h>
+
 namespace ferry {
 
 inline at::Tensor at_least_fp32(const at::Tensor& tensor) {
   return tensor.element_size() < 4 ? tensor.to(at::kFloat) : tensor;
 }
 
-class RunningCounts {
+// A metric that one tensor of sums describes.
+class SummingMetric : public Metric {
  public:
-  void reset() {
+  void reset() final {
     if (sums_.defined()) sums_.zero_();
   }
 
+  std::optional<std::vector<at::Tensor>> state() const final {
+    return sums_.defined() ? std::vector{sums_} : std::vector<at::Tensor>();
+  }
+
+  void merge(const std::vector<at::Tensor>& state) final {
+    for (const at::Tensor& other : state) {
+      add(sums_.defined() ? other.to(sums_.device()) : other.clone());
+    }
+  }
+
+ protected:
   void add(const at::Tensor& counts) {
     if (sums_.defined() && sums_.device() == counts.device()) {
       sums_.add_(counts);

@@ -7,6 +7,8 @@
 #include <ferry/base/log.h>
 #include <ferry/base/stop.h>
 #include <ferry/base/text.h>
+#include <ferry/config/keys.h>
+#include <ferry/config/write.h>
 #include <ferry/run/display.h>
 #include <ferry/run/folder.h>
 #include <ferry/run/saver.h>
@@ -16,6 +18,7 @@
 #include <ferry/train/meters.h>
 #include <ferry/train/precision.h>
 #include <ferry/train/validator.h>
+#include <ferry/train/weight_keeper.h>
 
 namespace ferry {
 namespace {
@@ -27,6 +30,14 @@ constexpr int64_t kNonFiniteStepsAllowed = 20;
   throw Error("training has diverged: " + sign,
               "lower optimizer.lr, set optimizer.clip_norm=1, or try train.precision=bf16 or fp32; "
               "--resume with run.dir carries on from the last good checkpoint, if there is one");
+}
+
+DeclareKeys keys_of(OptimizerOptions& optimizer, TrainOptions& train) {
+  return [&](Keys& keys) {
+    keys.section("optimizer", [&](Keys& section) { declare(section, optimizer); });
+    keys.section("schedule", [&](Keys& section) { declare(section, train.schedule); });
+    keys.section("train", [&](Keys& section) { declare(section, train); });
+  };
 }
 
 }  // namespace
@@ -49,6 +60,7 @@ class Trainer::Fit {
                             epochs_ * steps_per_epoch_)),
         step_(trainer.model_, trainer.task_.loss, trainer.optimizer_, step_options),
         validator_(trainer.model_, trainer.task_, step_options),
+        weights_(trainer.model_),
         data_wait_(device_),
         display_(epochs_, steps_per_epoch_, last_step_) {
     if (folder != nullptr) {
@@ -83,6 +95,7 @@ class Trainer::Fit {
   bool has_epoch_left() const {
     if (progress_.current.steps > 0) return true;
     if (progress_.step >= last_step_) return false;
+    if (trainer_.last_epoch_ && !progress_.history.empty()) return false;
     const int64_t since_best = progress_.finished_epochs() - progress_.best_epoch;
     if (options_.patience == 0 || !progress_.best_score || since_best < options_.patience)
       return true;
@@ -95,6 +108,7 @@ class Trainer::Fit {
     const auto has_steps_left = [&] {
       return epoch.steps < steps_per_epoch_ && progress_.step < last_step_;
     };
+    weights_.call(trainer_.on_epoch_begin_, progress_.finished_epochs());
     if (has_steps_left()) train_.start(progress_.finished_epochs(), epoch.steps * accumulate_);
     uncounted_.restart();
     while (has_steps_left()) {
@@ -133,15 +147,18 @@ class Trainer::Fit {
       uncounted_.restart();
     }
     const double factor = lr_factor(options_.schedule, progress_.step, steps_per_epoch_, epochs_);
-    losses_.add(step_.run(batches, *trainer_.optimizer_.lr * factor));
+    const at::Tensor& loss = step_.run(batches, *trainer_.optimizer_.lr * factor);
+    losses_.add(loss);
     ++progress_.step;
     ++progress_.current.steps;
     for (const Batch& batch : batches) progress_.current.samples += batch.size();
     sound_ = true;
     if (first) {
       train_.settled();
+      if (batches.front().inputs.dim() != 4) display_.count_samples();
       log::debug("the first step came after " + human_duration(clock_.seconds()));
     }
+    weights_.call(trainer_.on_step_, progress_.step, loss);
   }
 
   // The only place where the host waits for training steps.
@@ -161,7 +178,7 @@ class Trainer::Fit {
     read_meters();
     display_.update(progress_);
     if (saver_) saver_->throw_if_failed();
-    for (const auto& callback : trainer_.on_progress_) callback();
+    weights_.call(trainer_.on_progress_);
     since_report_.restart();
   }
 
@@ -184,7 +201,7 @@ class Trainer::Fit {
       metrics.merge(validator_.run(*val_, step_.captured()));
       metrics["val_seconds"] = validation.seconds();
     }
-    for (const auto& callback : trainer_.on_epoch_end_) callback(metrics);
+    weights_.call(trainer_.on_epoch_end_, metrics);
 
     const std::optional<double> score = validator_.score(metrics);
     if (score && (!progress_.best_score || *score > *progress_.best_score)) {
@@ -287,6 +304,7 @@ class Trainer::Fit {
 
   TrainStep step_;
   Validator validator_;
+  WeightKeeper weights_;
   LossMeter losses_;
   DataWaitMeter data_wait_;
   ProgressDisplay display_;
@@ -310,9 +328,18 @@ Trainer::Trainer(Model model, Task task, const OptimizerOptions& optimizer, Trai
       task_(std::move(task)),
       optimizer_(with_defaults(optimizer)),
       options_(std::move(options)) {
-  if (options_.accumulate < 1 || options_.epochs.value_or(1) < 1) {
-    throw InputError("`epochs` and `accumulate` must be at least 1");
-  }
+  check_options(keys_of(optimizer_, options_));
+  if (!task_.loss) throw InputError("the task has no loss");
+  if (options_.resume && options_.run_dir.empty()) throw InputError("`resume` needs a `run_dir`");
+  if (task_.on_epoch_begin) on_epoch_begin_.push_back(task_.on_epoch_begin);
+}
+
+void Trainer::on_epoch_begin(std::function<void(int64_t)> callback) {
+  on_epoch_begin_.push_back(std::move(callback));
+}
+
+void Trainer::on_step(std::function<void(int64_t, const at::Tensor&)> callback) {
+  on_step_.push_back(std::move(callback));
 }
 
 void Trainer::on_epoch_end(std::function<void(Metrics&)> callback) {
@@ -323,7 +350,16 @@ void Trainer::on_progress(std::function<void()> callback) {
   on_progress_.push_back(std::move(callback));
 }
 
+Metrics Trainer::fit(BatchSource& train, BatchSource* val) {
+  if (options_.run_dir.empty()) return fit(train, val, nullptr);
+  RunFolder folder({.dir = options_.run_dir,
+                    .resume = options_.resume,
+                    .settings = write_flat(keys_of(optimizer_, options_))});
+  return fit(train, val, &folder);
+}
+
 Metrics Trainer::fit(BatchSource& train, BatchSource* val, RunFolder* folder) {
+  const auto forget_request = c10::make_scope_exit([this] { last_epoch_ = false; });
   if (train.batches_per_epoch() < 1) throw InputError("there are no training batches");
   const at::Device device = train.device();
   options_.precision = resolve_precision(options_.precision, device);

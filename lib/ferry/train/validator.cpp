@@ -19,11 +19,11 @@ Validator::Validator(Model model, Task task, const StepOptions& options)
       loss_sum_(at::zeros({}, at::TensorOptions(options.device).dtype(at::kDouble))) {}
 
 void Validator::add(const Batch& batch) {
-  at::Tensor outputs;
+  Outputs outputs;
   {
     const Autocast autocast(options_.device.type(), dtype_of(options_.precision));
-    outputs = task_.infer(model_, batch.inputs);
-    loss_sum_.add_(task_.loss(outputs, batch), batch.size());
+    outputs = task_.infer ? task_.infer(model_, batch) : model_.forward(batch);
+    loss_sum_.add_(task_.loss(outputs, batch).reshape({}), batch.size());
   }
   if (task_.metric) task_.metric->update(outputs, batch);
 }
@@ -65,7 +65,7 @@ Metrics Validator::run(BatchSource& batches, const CapturedCall* share_memory_wi
 std::optional<double> Validator::score(const Metrics& metrics) const {
   const auto found = metrics.find("val_" + (task_.metric ? task_.metric->score_name() : "loss"));
   if (found == metrics.end() || !std::isfinite(found->second)) return std::nullopt;
-  return task_.metric ? found->second : -found->second;
+  return task_.metric && task_.metric->higher_is_better() ? found->second : -found->second;
 }
 
 }  // namespace ferry

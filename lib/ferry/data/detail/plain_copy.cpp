@@ -1,5 +1,3 @@
-#include <ferry/data/detail/plain_copy.h>
-
 #include <fcntl.h>
 #include <fmt/core.h>
 
@@ -18,6 +16,7 @@
 #include <ferry/data/detail/names.h>
 #include <ferry/data/detail/origin.h>
 #include <ferry/data/detail/root.h>
+#include <ferry/data/stage.h>
 
 namespace ferry::detail {
 namespace fs = std::filesystem;
@@ -198,9 +197,11 @@ class Unpacker {
 };
 
 }  // namespace
+}  // namespace ferry::detail
 
-fs::path plain_copy(const std::string& typed, bool always) {
-  const Root root = find_root(typed);
+std::filesystem::path ferry::stage(const std::string& path, bool always) {
+  using namespace detail;
+  const Root root = find_root(path);
   const std::string name = root.path.filename();
   if (!root.is_folder && is_archive_name(name)) return Unpacker(root.path).run();
 
@@ -228,5 +229,3 @@ fs::path plain_copy(const std::string& typed, bool always) {
   copy_files(drive, listing, mirror);
   return root.is_folder ? mirror.top() : mirror.top() / name;
 }
-
-}  // namespace ferry::detail

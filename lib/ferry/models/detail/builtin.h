@@ -12,4 +12,6 @@ Model make_unet(const ModelOptions& options, const ModelShape& shape);
 Model make_resnet_unet(int depth, const ModelOptions& options, const ModelShape& shape);
 Model make_small_cnn(const ModelOptions& options, const ModelShape& shape);
 
+Model load_scripted(const std::string& file, const ModelShape& shape);
+
 }  // namespace ferry

@@ -3,7 +3,7 @@
 #include <optional>
 #include <vector>
 
-#include <ferry/models/layers.h>
+#include <ferry/models/detail/parts.h>
 #include <ferry/models/registry.h>
 
 namespace ferry {

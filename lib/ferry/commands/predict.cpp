@@ -7,6 +7,8 @@
 #include <ferry/base/log.h>
 #include <ferry/base/stop.h>
 #include <ferry/base/text.h>
+#include <ferry/commands/commands.h>
+#include <ferry/commands/trained_run.h>
 #include <ferry/deploy/image_files.h>
 #include <ferry/deploy/validation_log.h>
 #include <ferry/experiment/hardware.h>
@@ -16,8 +18,6 @@
 #include <ferry/report/prediction_table.h>
 #include <ferry/tensor/autocast.h>
 #include <ferry/train/precision.h>
-
-#include "trained_run.h"
 
 namespace ferry::cli {
 namespace {
@@ -75,8 +75,8 @@ int64_t fill(report::PredictionTable& table, const fs::path& out, const TrainedR
     std::iota(all.begin(), all.end(), 0);
     masks.emplace(out, names_of(images, all), run.classes.size());
   }
-  const Model model = run.load_model();
-  const Task task = make_task(run.settings, run.classes);
+  const Model model = run.load_model(run.image_shape());
+  const Task task = make_task(run.settings, run.classes, run.image_shape());
   const c10::NoGradGuard no_grad;
   const ComputeStream stream(loader.device());
   model.to(loader.device());
@@ -84,7 +84,7 @@ int64_t fill(report::PredictionTable& table, const fs::path& out, const TrainedR
   int64_t done = 0;
   for (const Batch& batch : loader.epoch(0)) {
     throw_if_stopped();
-    const at::Tensor outputs = task.infer(model, batch.inputs);
+    const at::Tensor outputs = task.infer ? task.infer(model, batch) : model.forward(batch);
     const std::vector<std::string> names = names_of(images, loader.last_samples());
     if (masks) {
       add_mask(outputs[0], pixels_of(batch.inputs[0], loader.options()), names[0], *masks, table);
@@ -97,6 +97,8 @@ int64_t fill(report::PredictionTable& table, const fs::path& out, const TrainedR
   log::status("");
   return done;
 }
+
+}  // namespace
 
 int predict(Arguments& arguments) {
   RunChoice choice(arguments);
@@ -118,6 +120,7 @@ int predict(Arguments& arguments) {
   // Each unreadable file gets a row that says why.
   if (!sets_key(overrides, "data.max_unreadable")) overrides.emplace_back("data.max_unreadable=1");
   TrainedRun run(choice, overrides);
+  run.require_images_and_classes("predict");
   stop_on_signals();
   const std::shared_ptr<const Dataset> images = open_image_files(paths);
   const fs::path folder = user_path(out);
@@ -143,7 +146,4 @@ int predict(Arguments& arguments) {
   return 0;
 }
 
-const Command command("predict", "Classify or segment images with a run's model", predict);
-
-}  // namespace
 }  // namespace ferry::cli

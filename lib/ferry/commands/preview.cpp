@@ -7,11 +7,10 @@
 #include <ferry/base/log.h>
 #include <ferry/base/stop.h>
 #include <ferry/base/text.h>
+#include <ferry/commands/commands.h>
 #include <ferry/experiment/settings.h>
 #include <ferry/image/encode.h>
 #include <ferry/platform/windows_path.h>
-
-#include "command.h"
 
 namespace ferry::cli {
 namespace {
@@ -30,6 +29,8 @@ void check_output(const fs::path& out, const std::string& data_root) {
                      "give --out a path outside it");
   }
 }
+
+}  // namespace
 
 int preview(Arguments& arguments) {
   std::string file = "resnet18.yaml";
@@ -75,7 +76,4 @@ int preview(Arguments& arguments) {
   return 0;
 }
 
-const Command command("preview", "Draw an augmented batch into a PNG", preview);
-
-}  // namespace
 }  // namespace ferry::cli

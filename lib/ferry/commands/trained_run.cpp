@@ -1,3 +1,5 @@
+#include <ferry/commands/trained_run.h>
+
 #include <algorithm>
 
 #include <ferry/base/error.h>
@@ -6,10 +8,29 @@
 #include <ferry/tensor/gpu.h>
 #include <ferry/tensor/state.h>
 
-#include "trained_run.h"
-
 namespace ferry::cli {
 namespace fs = std::filesystem;
+namespace {
+
+void refuse_unknown_parts(const Config& config, const fs::path& folder) {
+  for (const char* key : {"model.name", "loss.name", "data.name"}) {
+    const std::string name = config.text(key);
+    if (name.empty() || is_known_name(key, name)) continue;
+    throw InputError(
+        c10::str(folder.string(), " needs ", key, "=", name, ", which this program lacks"),
+        "use the program that registered it and trained the run, as in `PROGRAM eval RUN`");
+  }
+}
+
+// A run that is unfinished has no figures in its summary yet.
+int64_t epoch_of_weights(const fs::path& folder, bool best) {
+  const auto stated = report::read_figure(folder / "summary.json", best ? "best_epoch" : "epoch");
+  const int64_t epochs = stated ? static_cast<int64_t>(*stated)
+                                : std::ssize(report::read_history(folder / "metrics.jsonl"));
+  return std::max<int64_t>(epochs - 1, 0);
+}
+
+}  // namespace
 
 RunChoice::RunChoice(Arguments& arguments) {
   arguments.required("run", folder, "The folder that `train` wrote");
@@ -35,10 +56,14 @@ TrainedRun::TrainedRun(const RunChoice& choice, const std::vector<std::string>& 
   for (const std::string change : {"device=auto", "data.cache=off", "train.cuda_graph=false"}) {
     if (!sets_key(overrides, change.substr(0, change.find('=')))) changes.push_back(change);
   }
-  settings = read_settings(Config::load(folder / "config.yaml", changes));
+  const Config config = Config::load(folder / "config.yaml", changes);
+  refuse_unknown_parts(config, folder);
+  settings = read_settings(config);
   if (!sets_key(overrides, "train.precision") && (settings.device == "cpu" || !gpu_available())) {
     settings.train.precision = Precision::fp32;
   }
+  if (settings.own_loss.is_chosen()) epoch = epoch_of_weights(folder, choice.best);
+  if (holds_tensors(settings.dataset)) return;
   const LoaderOptions& loader = settings.loader;
   if (!loader.image_size || !loader.channels || !loader.mean || !loader.std ||
       !loader.center_crop || !loader.intensity_range || loader.augment.crop == Crop::automatic) {
@@ -48,8 +73,14 @@ TrainedRun::TrainedRun(const RunChoice& choice, const std::vector<std::string>& 
   }
 }
 
-Model TrainedRun::load_model() const {
-  Model model = make_model(settings.model, model_shape(settings, classes.size()));
+void TrainedRun::require_images_and_classes(const std::string& command) const {
+  if (settings.task != ModelKind::custom && !holds_tensors(settings.dataset)) return;
+  throw InputError("`" + command + "` is for models that classify or segment images",
+                   "in C++, read " + weights.string() + " into the model with ferry::load_state");
+}
+
+Model TrainedRun::load_model(const ModelShape& shape) const {
+  Model model = make_model(settings.model, shape);
   const TensorFile saved = read_safetensors(weights);
   try {
     restore(model.state(), saved.tensors);

@@ -1,3 +1,5 @@
+#include <ferry/command_line/command.h>
+
 #include <CLI/CLI.hpp>
 #include <fmt/core.h>
 #include <unistd.h>
@@ -9,8 +11,6 @@
 #include <ferry/base/error.h>
 #include <ferry/base/locations.h>
 #include <ferry/base/text.h>
-
-#include "command.h"
 
 namespace ferry::cli {
 namespace {

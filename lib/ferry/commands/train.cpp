@@ -2,14 +2,12 @@
 #include <malloc.h>
 
 #include <ferry/base/error.h>
-#include <ferry/base/locations.h>
 #include <ferry/base/stop.h>
 #include <ferry/base/text.h>
+#include <ferry/commands/commands.h>
 #include <ferry/experiment/experiment.h>
 #include <ferry/platform/windows_path.h>
 #include <ferry/run/display.h>
-
-#include "command.h"
 
 namespace ferry::cli {
 namespace {
@@ -22,7 +20,10 @@ void keep_freed_memory() {
 
 std::string resume_command(const std::string& file, const std::vector<std::string>& overrides,
                            const std::filesystem::path& run_folder) {
-  std::vector<std::string> words{installation_folder() / "bin/train", "--config", file};
+  // It may be the user's own, which alone knows what it has registered.
+  std::filesystem::path program = std::filesystem::read_symlink("/proc/self/exe");
+  if (program.filename() == "ferry-torch") program.replace_filename("train");
+  std::vector<std::string> words{program, "--config", file};
   for (const std::string& word : overrides) {
     if (run_folder.empty() || !word.starts_with("run.dir=")) words.push_back(word);
   }
@@ -39,6 +40,8 @@ void print_result(const Summary& summary, const std::filesystem::path& run_folde
              validation.empty() ? describe_metrics(metrics, "train_") : validation,
              metrics.at("epoch"), human_duration(metrics.at("total_seconds")), run_folder.string());
 }
+
+}  // namespace
 
 int train(Arguments& arguments) {
   std::string file;
@@ -62,7 +65,4 @@ int train(Arguments& arguments) {
   return 0;
 }
 
-const Command command("train", "Train what a config describes", train);
-
-}  // namespace
 }  // namespace ferry::cli

@@ -5,9 +5,8 @@
 #include <string>
 #include <vector>
 
+#include <ferry/command_line/command.h>
 #include <ferry/experiment/settings.h>
-
-#include "command.h"
 
 namespace ferry::cli {
 
@@ -26,11 +25,16 @@ struct TrainedRun {
 
   bool segments() const { return settings.task == ModelKind::segmentation; }
   // On the CPU, in evaluation mode.
-  Model load_model() const;
+  Model load_model(const ModelShape& shape) const;
+  // Throws an InputError unless its model takes images and scores classes.
+  void require_images_and_classes(const std::string& command) const;
+  ModelShape image_shape() const { return model_shape(settings, classes.size()); }
 
   std::filesystem::path weights;
   Settings settings;
   std::vector<std::string> classes;
+  // For a registered loss: that of the weights, counted from 0.
+  int64_t epoch = 0;
 };
 
 bool sets_key(const std::vector<std::string>& overrides, const std::string& key);

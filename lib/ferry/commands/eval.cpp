@@ -7,14 +7,16 @@
 #include <ferry/base/log.h>
 #include <ferry/base/stop.h>
 #include <ferry/base/text.h>
+#include <ferry/commands/commands.h>
+#include <ferry/commands/trained_run.h>
 #include <ferry/deploy/validation_log.h>
 #include <ferry/experiment/hardware.h>
+#include <ferry/experiment/run_data.h>
 #include <ferry/report/json.h>
 #include <ferry/run/display.h>
+#include <ferry/run/records.h>
 #include <ferry/train/precision.h>
 #include <ferry/train/validator.h>
-
-#include "trained_run.h"
 
 namespace ferry::cli {
 namespace {
@@ -70,6 +72,29 @@ void print_table(const Metrics& metrics, const report::Findings& findings,
   fmt::print("{} on {} {}\n", describe_metrics(metrics, "val_"), human_count(samples), unit);
 }
 
+// A loss that changes with the epoch is as it was when the weights were saved.
+Task task_at_end(const TrainedRun& run, const ModelShape& shape) {
+  Task task = make_task(run.settings, run.classes, shape);
+  if (task.on_epoch_begin) task.on_epoch_begin(run.epoch);
+  return task;
+}
+
+// Only the task's own figures, with no table of classes.
+Metrics measure_without_classes(TrainedRun& run, Hardware& hardware) {
+  Settings& settings = run.settings;
+  const RunData data(settings, hardware.device());
+  if (!data.val) throw InputError("this data has no validation split", "set data.val_fraction=0.1");
+  const Model model = run.load_model(data.shape);
+  hardware.wait_until_ready();
+  const ComputeStream stream(hardware.device());
+  model.to(hardware.device());
+  return Validator(model, task_at_end(run, data.shape),
+                   {hardware.device(), settings.train.precision, *settings.train.cuda_graph})
+      .run(*data.val);
+}
+
+}  // namespace
+
 int evaluate(Arguments& arguments) {
   RunChoice choice(arguments);
   std::vector<std::string> overrides;
@@ -85,19 +110,24 @@ int evaluate(Arguments& arguments) {
   Settings& settings = run.settings;
   stop_on_signals();
   Hardware hardware(settings);
-  const Source source = open_source(settings.source);
+  if (settings.task == ModelKind::custom || holds_tensors(settings.dataset)) {
+    const Metrics metrics = measure_without_classes(run, hardware);
+    fmt::print("{}\n", as_json ? metrics_json(metrics) : describe_metrics(metrics, "val_"));
+    return 0;
+  }
+  const Source source = open_images(settings);
   if (!source.val) log::info("evaluating every image, since none is set aside for validation");
   std::shared_ptr<const Dataset> samples = source.val ? source.val : source.train;
   if (!run.segments()) samples = std::make_shared<Relabelled>(samples, source.classes, run.classes);
   Loader loader(samples, settings.loader, Split::validation, hardware.device(),
                 dtype_of(settings.train.precision));
-  const Model model = run.load_model();
+  const Model model = run.load_model(run.image_shape());
   hardware.wait_until_ready();
 
   const ComputeStream stream(hardware.device());
   model.to(hardware.device());
   const auto predictions = ValidationLog::of(loader, *samples, run.classes.size());
-  Validator validator(model, predictions->watch(make_task(settings, run.classes)),
+  Validator validator(model, predictions->watch(task_at_end(run, run.image_shape())),
                       {hardware.device(), settings.train.precision, *settings.train.cuda_graph});
   const Metrics metrics = validator.run(*predictions);
   const report::Findings findings = report::examine(predictions->take(), 0);
@@ -109,7 +139,4 @@ int evaluate(Arguments& arguments) {
   return 0;
 }
 
-const Command command("eval", "Measure a run's model on validation data", evaluate);
-
-}  // namespace
 }  // namespace ferry::cli

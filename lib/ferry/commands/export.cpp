@@ -7,10 +7,11 @@
 
 #include <ferry/base/error.h>
 #include <ferry/base/text.h>
+#include <ferry/commands/commands.h>
+#include <ferry/commands/trained_run.h>
+#include <ferry/models/fitting.h>
 #include <ferry/platform/windows_path.h>
 #include <ferry/report/json.h>
-
-#include "trained_run.h"
 
 namespace ferry::cli {
 namespace {
@@ -42,6 +43,8 @@ std::string preprocessing_json(const LoaderOptions& options) {
       per_channel(*options.std, *options.channels));
 }
 
+}  // namespace
+
 int export_run(Arguments& arguments) {
   RunChoice choice(arguments);
   std::string typed_file;
@@ -55,6 +58,12 @@ int export_run(Arguments& arguments) {
   arguments.parse();
 
   const TrainedRun run(choice, overrides);
+  if (is_scripted(run.settings.model)) {
+    throw InputError("a TorchScript model is exported from Python",
+                     "load " + run.weights.string() +
+                         " into it with safetensors.torch.load_file, and call torch.onnx.export");
+  }
+  run.require_images_and_classes("export");
   if ((height != 0 || width != 0) && run.settings.loader.augment.crop != Crop::scaled) {
     throw InputError("--height and --width are for a model that takes images at their own size",
                      "for another square, give data.image_size");
@@ -71,10 +80,10 @@ int export_run(Arguments& arguments) {
   }
   std::error_code ignored;
   fs::create_directories(file.parent_path(), ignored);
-  ModelShape shape = model_shape(run.settings, run.classes.size());
+  ModelShape shape = run.image_shape();
   if (height != 0) shape.height = height;
   if (width != 0) shape.width = width;
-  export_onnx(run.load_model(), {shape.channels, shape.height, shape.width}, file,
+  export_onnx(run.load_model(run.image_shape()), {shape.channels, shape.height, shape.width}, file,
               {{"ferry_format", "1"},
                {"model", run.settings.model.name},
                {"task", run.segments() ? "segmentation" : "classification"},
@@ -86,7 +95,4 @@ int export_run(Arguments& arguments) {
   return 0;
 }
 
-const Command command("export", "Write a run's model as ONNX", export_run);
-
-}  // namespace
 }  // namespace ferry::cli

@@ -1,0 +1,30 @@
+// The commands that take a config or a run, and so must see what the program has registered.
+#pragma once
+
+#include <array>
+
+#include <ferry/command_line/command.h>
+
+namespace ferry::cli {
+
+int train(Arguments& arguments);
+int evaluate(Arguments& arguments);
+int predict(Arguments& arguments);
+int export_run(Arguments& arguments);
+int preview(Arguments& arguments);
+
+struct RunCommand {
+  const char* name;
+  const char* summary;
+  int (*run)(Arguments&);
+};
+
+inline constexpr std::array kRunCommands{
+    RunCommand{"train", "Train what a config describes", train},
+    RunCommand{"eval", "Measure a run's model on validation data", evaluate},
+    RunCommand{"predict", "Classify or segment images with a run's model", predict},
+    RunCommand{"export", "Write a run's model as ONNX", export_run},
+    RunCommand{"preview", "Draw an augmented batch into a PNG", preview},
+};
+
+}  // namespace ferry::cli

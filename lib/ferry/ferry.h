@@ -1,0 +1,40 @@
+// Ferry's public headers: these, and no others, are installed. Each can also be included alone.
+// What they declare keeps working in later releases, apart from the namespace `detail`.
+#pragma once
+
+#include <ferry/augment/options.h>
+#include <ferry/base/error.h>
+#include <ferry/base/log_handler.h>
+#include <ferry/base/program.h>
+#include <ferry/base/stop.h>
+#include <ferry/commands/train_main.h>
+#include <ferry/config/config.h>
+#include <ferry/config/keys.h>
+#include <ferry/config/recipe.h>
+#include <ferry/data/dataset.h>
+#include <ferry/data/source.h>
+#include <ferry/data/stage.h>
+#include <ferry/deploy/export.h>
+#include <ferry/deploy/saving.h>
+#include <ferry/dist/data_parallel.h>
+#include <ferry/dist/group.h>
+#include <ferry/experiment/experiment.h>
+#include <ferry/experiment/registry.h>
+#include <ferry/feed/mask_options.h>
+#include <ferry/feed/options.h>
+#include <ferry/feed/report.h>
+#include <ferry/loader/loader.h>
+#include <ferry/loader/tensor_batches.h>
+#include <ferry/models/layers.h>
+#include <ferry/models/registry.h>
+#include <ferry/ops/fused.h>
+#include <ferry/optim/grad_scaler.h>
+#include <ferry/optim/optimizer.h>
+#include <ferry/run/metrics.h>
+#include <ferry/run/options.h>
+#include <ferry/tensor/autocast.h>
+#include <ferry/tensor/batch.h>
+#include <ferry/tensor/model.h>
+#include <ferry/train/precision.h>
+#include <ferry/train/task.h>
+#include <ferry/train/trainer.h>

@@ -1,0 +1,55 @@
+#pragma once
+
+#include <ATen/core/Tensor.h>
+
+#include <cstdint>
+#include <functional>
+#include <optional>
+#include <span>
+#include <vector>
+
+#include <ferry/feed/options.h>
+#include <ferry/tensor/batch.h>
+
+namespace ferry {
+
+struct TensorBatchOptions {
+  int batch_size = 64;
+  /// With the epoch, decides the order of training.
+  uint64_t seed = 0;
+};
+
+/// Batches of samples that are no images, on a device:
+///
+///   TensorBatches batches({.inputs = x, .targets = y}, {.batch_size = 32}, Split::training,
+///   device); for (const Batch& batch : batches.epoch(0)) ...
+///
+/// Training shuffles, and drops each epoch's remainder. Validation gives every sample in order.
+class TensorBatches : public BatchSource {
+ public:
+  /// Makes the batch of the samples with these indices, on any device. Batches may differ in shape.
+  using Fetch = std::function<Batch(std::span<const int64_t> indices)>;
+
+  /// `samples` holds them all. They stay where they are, and each batch is copied to `device`.
+  TensorBatches(const Batch& samples, const TensorBatchOptions& options, Split split,
+                at::Device device);
+  /// For samples that are read, made or padded on demand, on the caller's thread.
+  TensorBatches(int64_t samples, Fetch fetch, const TensorBatchOptions& options, Split split,
+                at::Device device);
+
+  at::Device device() const override { return device_; }
+  int64_t batches_per_epoch() const override;
+  void start(int64_t epoch, int64_t first_batch) override;
+  std::optional<Batch> next() override;
+
+ private:
+  int64_t samples_;
+  Fetch fetch_;
+  TensorBatchOptions options_;
+  Split split_;
+  at::Device device_;
+  std::vector<int64_t> order_;
+  int64_t next_batch_ = 0;
+};
+
+}  // namespace ferry

@@ -1,0 +1,17 @@
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include <ferry/tensor/model.h>
+
+namespace ferry {
+
+// Whether `name` is one of `layers`, or lies inside one: "fc.bias" is under "fc", not under "f".
+bool is_under_any(const std::string& name, const std::vector<std::string>& layers);
+
+// Throws an InputError about the option `key` unless some tensor lies under `layer`.
+void check_layer_name(const std::string& key, const std::string& layer,
+                      const NamedTensors& tensors);
+
+}  // namespace ferry

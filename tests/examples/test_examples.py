@@ -1,0 +1,102 @@
+"""Runs each example, and checks the figure that it prints."""
+
+import json
+import os
+import re
+import signal
+import subprocess
+from pathlib import Path
+
+import pytest
+
+ROOT = Path(__file__).resolve().parents[2]
+BIN = Path(os.environ.get("FERRY_BIN", ROOT / "build/bin"))
+CONFIG = ["--config", ROOT / "examples/own_dataset.yaml"]
+
+
+@pytest.fixture
+def run(tmp_path):
+    environment = os.environ | {"FERRY_CACHE_DIR": str(tmp_path / "cache"), "OMP_NUM_THREADS": "1"}
+
+    def run(name, *words, code=0, interrupt_at=None):
+        pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "text": True}
+        process = subprocess.Popen([BIN / name, *words], cwd=tmp_path, env=environment, **pipes)
+        if interrupt_at:
+            assert any(interrupt_at in line for line in process.stderr)
+            process.send_signal(signal.SIGINT)
+        out, err = process.communicate(timeout=300)
+        assert process.returncode == code, err
+        return subprocess.CompletedProcess(process.args, code, out, err)
+
+    return run
+
+
+def figure(result):
+    return float(result.stdout.split()[-1])
+
+
+def test_own_model_learns_digits_and_resumes_to_the_same_weights(run, tmp_path):
+    assert figure(run("example_own_model", "", "unbroken")) > 0.93
+    run("example_own_model", "", "broken", interrupt_at="epoch 1/3", code=130)
+    assert "resume     from step" in run("example_own_model", "", "broken").stderr
+    weights = [(tmp_path / name / "model.safetensors") for name in ("broken", "unbroken")]
+    assert weights[0].read_bytes() == weights[1].read_bytes()
+
+
+def test_own_loop_learns_digits(run):
+    assert figure(run("example_own_loop")) > 0.93
+
+
+def test_transformer_reverses_rows_that_it_has_not_seen(run):
+    assert figure(run("example_transformer")) > 0.95
+
+
+def test_own_dataset_trains_evaluates_and_repeats(run, tmp_path):
+    printed = run("example_own_dataset", *CONFIG, "run.dir=run").stdout
+    assert float(re.search(r"val_accuracy ([\d.]+)%", printed)[1]) > 95
+    summary = json.loads((tmp_path / "run/summary.json").read_text())
+    assert (summary["train_samples"], summary["val_samples"]) == (1800, 200)
+    assert summary["classes"] == list("012345")
+
+    measured = json.loads(run("example_own_dataset", "eval", "run", "--json").stdout)
+    assert measured["val_loss"] == pytest.approx(summary["val_loss"])
+
+    run("example_own_dataset", "--config", "run/config.yaml", "run.dir=again")
+    weights = [(tmp_path / name / "model.safetensors") for name in ("run", "again")]
+    assert weights[0].read_bytes() == weights[1].read_bytes()
+
+    resume = [*CONFIG, "run.dir=run", "--resume", "data.options.noise=10"]
+    assert "data.options.noise: 60 -> 10" in run("example_own_dataset", *resume, code=2).stderr
+
+
+def test_own_dataset_predicts_and_names_itself_to_carry_on(run, tmp_path):
+    image = pytest.importorskip("PIL.Image")
+    words = [*CONFIG, "run.dir=run", "train.epochs=1000"]
+    stopped = run("example_own_dataset", *words, interrupt_at="epoch 3/", code=130)
+    assert re.search(r"to carry on: \S*example_own_dataset --config", stopped.stderr)
+    # Stripes that change along x alone have direction 0, and along y alone direction 3.
+    upright = image.frombytes(
+        "L", (16, 16), bytes([128, 162, 164, 134, 98, 90] * 2 + [128] * 4) * 16
+    )
+    upright.save(tmp_path / "upright.png")
+    upright.rotate(90).save(tmp_path / "level.png")
+    run("example_own_dataset", "predict", "run", "upright.png", "level.png", "--out", "out")
+    rows = (tmp_path / "out/predictions.csv").read_text().splitlines()[1:]
+    guesses = {Path(row.split(",")[0]).name: row.split(",")[1] for row in rows}
+    assert guesses == {"upright.png": "0", "level.png": "3"}
+
+
+@pytest.mark.parametrize(
+    ("word", "said"),
+    [
+        ("model.options.widht=4", "did you mean `model.options.width`?"),
+        ("model.options.width=0", "`model.options.width` must be at least 1"),
+        ("data.options.directions=many", "must be a whole number"),
+        ("data.name=strips", "did you mean `stripes`?"),
+        ("loss.options.margin=2", "unknown key `loss.options.margin`"),
+        ("loss.label_smoothing=0.1", "is not for the loss `hinge`"),
+    ],
+)
+def test_own_options_are_checked(run, tmp_path, word, said):
+    assert said in run("example_own_dataset", *CONFIG, word, code=2).stderr
+    assert not (tmp_path / "runs").exists()
