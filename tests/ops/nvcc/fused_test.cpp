@@ -220,7 +220,7 @@ TEST_CASE("convolutions match float64, alone and with a BatchNorm folded in", "[
   const std::vector<ConvCase> cases{
       {{2, 64, 13, 11}, 64, 3, 1, 1, 1, 1}, {{1, 16, 15, 14}, 40, 3, 2, 1, 1, 1},
       {{3, 64, 7, 7}, 128, 1, 2, 0, 1, 1},  {{2, 24, 9, 9}, 8, 3, 1, 2, 2, 1},
-      {{2, 48, 11, 9}, 48, 5, 2, 2, 1, 48}, {{2, 3, 33, 30}, 64, 7, 2, 3, 1, 1},
+      {{2, 48, 11, 9}, 48, 7, 2, 3, 1, 48}, {{2, 3, 33, 30}, 64, 7, 2, 3, 1, 1},
       {{1, 1, 28, 28}, 32, 5, 2, 2, 1, 1},  {{2, 4, 10, 11}, 8, 2, 2, 0, 1, 1},
       {{2, 3, 9, 10}, 32, 3, 1, 1, 1, 1},   {{2, 6, 9, 10}, 16, 3, 2, 1, 1, 1}};
   for (const ConvCase& test : cases) {
@@ -240,6 +240,22 @@ TEST_CASE("convolutions match float64, alone and with a BatchNorm folded in", "[
         if (residual) then.residual = world.batch(convolve(input, conv).sizes());
         world.finish({convolve_normalize(input, conv, norm, then).main});
       });
+    }
+  }
+}
+
+TEST_CASE("depthwise convolutions match float64", "[gpu][kernels][depthwise]") {
+  NEEDS_GPU();
+  for (const Sizes& sizes : {Sizes{1, 8, 1, 1}, Sizes{3, 144, 29, 26}, Sizes{2, 296, 6, 11},
+                             Sizes{5, 1152, 7, 7}, Sizes{4, 32, 64, 67}}) {
+    for (const int64_t side : {3, 5}) {
+      for (const int64_t stride : {1, 2}) {
+        const ConvCase test{sizes, sizes[1], side, stride, side / 2, 1, sizes[1]};
+        compare(test.name(), 4, [&](World& world) {
+          const at::Tensor input = world.batch(sizes);
+          world.finish({convolve(input, test.make(world))});
+        });
+      }
     }
   }
 }

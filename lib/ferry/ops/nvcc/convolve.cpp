@@ -6,6 +6,7 @@
 #include <ferry/ops/detail/backward.h>
 #include <ferry/ops/detail/fast_path.h>
 #include <ferry/ops/nvcc/conv_plans.h>
+#include <ferry/ops/nvcc/depthwise.h>
 #include <ferry/ops/nvcc/operands.h>
 #include <ferry/ops/nvcc/side_job.h>
 #include <ferry/tensor/autocast.h>
@@ -167,6 +168,7 @@ std::optional<at::Tensor> convolve(const at::Tensor& given, const Convolution& c
   const std::optional<Layout> layout = layout_of(given, conv);
   if (!layout) return {};
   const c10::DeviceGuard device(given.device());
+  if (auto output = convolve_depthwise(given, conv, layout->type)) return output;
   const at::Tensor input = regrouped(dense(given.to(layout->type)), layout->images);
   const at::Tensor weight =
       regrouped(dense(half_weight(conv.weight, layout->type)), layout->filters);
