@@ -7,7 +7,7 @@ ImageNet's kind. The peer runs in this Python, which needs torch, torchvision an
 
   local     a local disk and Ferry's defaults, at batches 256 and 32
   uncached  the same with data.cache=off
-  nvjpeg    data.cache=off again, with each backend of nvJPEG beside the CPU
+  nvjpeg    data.cache=off, without nvJPEG and with each of its backends
   pc        8 cores, 16 GiB of RAM and 8 GiB of VRAM: a folder that fits and one that does not
   large     12-megapixel photos within those limits
   slow      ten epochs from a Windows drive, or from slowmount.cpp's model of one
@@ -177,10 +177,10 @@ class Benchmark:
         self.compare("Cache off", work, ["data.cache=off"])
 
     def nvjpeg(self) -> None:
-        work = Work(self.folder(51_200), 256, self.args.epochs)
-        for backend in ("hardware", "hybrid"):
-            settings = ["data.cache=off", f"data.nvjpeg={backend}"]
-            self.compare(f"Cache off, nvJPEG's {backend} backend", work, settings)
+        work = Work(self.folder(12_288), 256, self.args.epochs)
+        for backend in ("off", "hardware", "hybrid"):
+            timing = self.ferry(work, "data.cache=off", f"data.nvjpeg={backend}")
+            report(work.title(f"Cache off, nvJPEG {backend}"), timing, None, "")
 
     def pc(self) -> None:
         self.compare("Typical PC", Work(self.folder(12_288), 128, self.args.epochs, True))

@@ -1,5 +1,6 @@
 # ResNet-18 from scratch: on the bundled digits, or on your own images with data.root=FOLDER.
 # Image size, channels, augmentation and epochs fit themselves to the data.
+# With few photographs, finetune.yaml does far better.
 # docs/configs.md lists every key.
 task: classification
 seed: 0

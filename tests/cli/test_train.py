@@ -67,6 +67,7 @@ def test_a_terminal_gets_a_progress_bar(train):
         ("train.epochs=ten", "must be a whole number"),
         ("schedule.name=one_cycle", "mnist.yaml:"),
         ("optimizer.momentum=0", "optimizer.nesterov=false"),
+        ("train.deterministic=true data.nvjpeg=hybrid", "set data.nvjpeg=off"),
         ("device=gpu", "auto, cpu, cuda"),
         ("device=cuda:99", "cuda:99"),
         ("data.root=absent", "absent"),
@@ -77,7 +78,7 @@ def test_a_terminal_gets_a_progress_bar(train):
     ],
 )
 def test_wrong_input_is_explained_and_leaves_no_run(train, override, message):
-    result = train(override, code=2)
+    result = train(*override.split(), code=2)
     assert message in result.stderr
     assert "hint: " in result.stderr
     assert not (train.folder / "runs").exists()

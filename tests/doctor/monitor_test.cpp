@@ -51,8 +51,9 @@ TEST_CASE("the monitor reports what /proc says, since the last call") {
   CHECK(first.at("ram_available_mib") == Approx(23410212 / 1024.0));
   CHECK(first.at("swap_in_mib_per_second") > 0);
   CHECK_FALSE(first.contains("gpu_busy_fraction"));
-  CHECK(monitor.take_averages().at("swap_in_mib_per_second") == 0);
   CHECK(monitor.totals().at("swap_in_mib_per_second") > 0);
+  CHECK(monitor.take_averages().at("swap_in_mib_per_second") == 0);
+  CHECK(monitor.totals().at("swap_in_mib_per_second") == 0);
 }
 
 TEST_CASE("the monitor says when RAM is nearly exhausted, and when it no longer is") {

@@ -1,6 +1,7 @@
 # Each NAME_target.cpp holds one parser to its promises on any input (see target.h).
 #
-# In an ordinary build, fuzz_NAME tries seeded mutations, and CTest runs it. For libFuzzer:
+# In an ordinary build, fuzz_NAME tries seeded mutations, and CTest runs it. For libFuzzer, which
+# needs clang 16 or later here:
 #   CXX=clang++ cmake -B build-fuzz -G Ninja -DFERRY_WITH_TORCH=OFF \
 #     -DFERRY_SANITIZE=fuzzer-no-link,address,undefined
 #   cmake --build build-fuzz --target fuzzers

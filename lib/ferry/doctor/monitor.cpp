@@ -138,6 +138,7 @@ class Monitor::Sampler {
     const Counters now = read_counters(machine_, clock_.seconds());
     caches_filled_ = true;
     const std::scoped_lock lock(mutex_);
+    if (++epochs_ == 2) whole_ = recent_;
     return std::exchange(recent_, Span(now)).until(now, latest_, cores_);
   }
 
@@ -257,6 +258,7 @@ class Monitor::Sampler {
   std::mutex mutex_;
   std::condition_variable changed_;
   Span whole_, recent_;
+  int epochs_ = 0;
   Usage latest_;
   bool stopping_ = false;
   size_t ended_ = 0;

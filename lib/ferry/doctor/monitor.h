@@ -33,7 +33,7 @@ class Monitor {
   // expected to stay flat only from the first call on.
   Usage take_averages();
 
-  // Since the monitor was made.
+  // Of the whole run, less its first epoch once there is a second.
   Usage totals() const;
 
   // Whether the kernel may soon kill a process for memory. Cheap enough to ask at every step.

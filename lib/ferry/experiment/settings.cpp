@@ -148,6 +148,9 @@ void declare(Keys& keys, Settings& settings) {
   keys.section("train", [&](Keys& train) { declare_train(train, settings); });
   keys.section("run", [&](Keys& run) { run.add("dir", settings.run_dir); });
 
+  if (settings.train.deterministic && settings.loader.nvjpeg != Nvjpeg::off) {
+    keys.reject("data.nvjpeg", "does not go with `train.deterministic`", "set data.nvjpeg=off");
+  }
   if (settings.train.epochs &&
       settings.train.schedule.warmup_epochs > static_cast<double>(*settings.train.epochs)) {
     keys.reject("schedule.warmup_epochs", "is longer than `train.epochs`", "shorten the warm-up");
