@@ -3,12 +3,11 @@
 
 # A parent project gets only what its own programs need to run.
 set(binaries "")
-if(TARGET ferry_opencv)
-  list(APPEND binaries ferry_opencv)
-endif()
-if(FERRY_WITH_TORCH AND (PROJECT_IS_TOP_LEVEL OR BUILD_SHARED_LIBS))
-  list(APPEND binaries ferry_shared)
-endif()
+foreach(target ferry_opencv ferry_shared)
+  if(TARGET ${target})
+    list(APPEND binaries ${target})
+  endif()
+endforeach()
 if(PROJECT_IS_TOP_LEVEL)
   ferry_list_binaries("${PROJECT_SOURCE_DIR}/apps" binaries)
 endif()
@@ -21,10 +20,6 @@ foreach(target IN LISTS binaries)
   set_target_properties(${target} PROPERTIES BUILD_WITH_INSTALL_RPATH ON INSTALL_RPATH_USE_LINK_PATH ON
     INSTALL_RPATH "${run_path}")
 endforeach()
-if(NOT PROJECT_IS_TOP_LEVEL AND BUILD_SHARED_LIBS AND FERRY_WITH_TORCH)
-  # It may link shared libraries that the parent builds.
-  set_target_properties(ferry_shared PROPERTIES BUILD_WITH_INSTALL_RPATH OFF INSTALL_RPATH "$ORIGIN;${run_path}")
-endif()
 
 set(CMAKE_INSTALL_DEFAULT_COMPONENT_NAME ferry)
 install(TARGETS ${binaries} RUNTIME DESTINATION bin LIBRARY DESTINATION lib)

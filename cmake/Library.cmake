@@ -34,28 +34,12 @@ foreach(name IN LISTS FERRY_MODULES)
   endif()
 endforeach()
 
-# Shared, so that a program needs none of Ferry's dependencies to link, and finds the shipped files
-# by it. Source stays compatible from one release to the next; binaries need not.
-set(FERRY_SOVERSION ${PROJECT_VERSION_MAJOR}.${PROJECT_VERSION_MINOR})
-list(TRANSFORM modules REPLACE ".+" "$<TARGET_OBJECTS:\\0>" OUTPUT_VARIABLE objects)
-add_library(ferry_shared SHARED ${objects})
-set(exports "${CMAKE_CURRENT_LIST_DIR}/package/exports.map")
-set_target_properties(ferry_shared PROPERTIES OUTPUT_NAME ferry LINKER_LANGUAGE CXX
-  VERSION ${PROJECT_VERSION} SOVERSION ${FERRY_SOVERSION} LINK_DEPENDS "${exports}")
-target_link_libraries(ferry_shared PRIVATE ${modules})
-target_link_options(ferry_shared PRIVATE "LINKER:--version-script=${exports}")
-
 add_library(ferry_public INTERFACE)
 add_library(ferry::ferry ALIAS ferry_public)
 target_include_directories(ferry_public INTERFACE "${PROJECT_BINARY_DIR}/include")
-if(BUILD_SHARED_LIBS)
-  target_link_libraries(ferry_public INTERFACE ferry_shared)
-else()
-  # Static, the modules share even a parent's static spdlog. Their definitions stay Ferry's own.
-  list(TRANSFORM modules REPLACE ".+" "$<LINK_ONLY:\\0>")
-  target_link_libraries(ferry_public INTERFACE ${modules})
-  set_target_properties(ferry_shared PROPERTIES EXCLUDE_FROM_ALL $<NOT:$<BOOL:${PROJECT_IS_TOP_LEVEL}>>)
-endif()
+# Static, the modules share even a parent's static spdlog. Their definitions stay Ferry's own.
+list(TRANSFORM modules REPLACE ".+" "$<LINK_ONLY:\\0>" OUTPUT_VARIABLE linked)
+target_link_libraries(ferry_public INTERFACE ${linked})
 ferry_offer_libtorch(ferry_public ROOT "${torch_root}" LIBRARIES ${FERRY_TORCH_LIBRARIES}
   CUDA_HEADERS ${cuda_headers})
 
@@ -70,4 +54,16 @@ endforeach()
 if(NOT PROJECT_IS_TOP_LEVEL)
   ferry_check_project_at_end(TORCH_ROOT "${torch_root}" LIBRARIES ${FERRY_LIBRARY_VERSIONS}
     HINT "find or add the project's own before Ferry, which then uses it.")
+  return()
 endif()
+
+# Shared, so that a program needs none of Ferry's dependencies to link, and finds the shipped files
+# by it. Source stays compatible from one release to the next; binaries need not.
+set(FERRY_SOVERSION ${PROJECT_VERSION_MAJOR}.${PROJECT_VERSION_MINOR})
+list(TRANSFORM modules REPLACE ".+" "$<TARGET_OBJECTS:\\0>" OUTPUT_VARIABLE objects)
+add_library(ferry_shared SHARED ${objects})
+set(exports "${CMAKE_CURRENT_LIST_DIR}/package/exports.map")
+set_target_properties(ferry_shared PROPERTIES OUTPUT_NAME ferry LINKER_LANGUAGE CXX
+  VERSION ${PROJECT_VERSION} SOVERSION ${FERRY_SOVERSION} LINK_DEPENDS "${exports}")
+target_link_libraries(ferry_shared PRIVATE ${modules})
+target_link_options(ferry_shared PRIVATE "LINKER:--version-script=${exports}")

@@ -30,6 +30,7 @@ if(OWN_TORCH STREQUAL "after")
 endif()
 
 add_library(pictures STATIC pictures.cpp)
+target_compile_features(pictures PRIVATE cxx_std_17)
 target_include_directories(pictures SYSTEM PRIVATE ${OpenCV_INCLUDE_DIRS})
 target_link_libraries(pictures PRIVATE spdlog::spdlog ${OpenCV_LIBS})
 
