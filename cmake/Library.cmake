@@ -1,15 +1,11 @@
 # ferry::ferry, as a parent project and the examples see it, and libferry.so, which gets installed.
 
 # The public headers are ferry.h and those that it names.
-file(GLOB umbrella CONFIGURE_DEPENDS "${PROJECT_SOURCE_DIR}/lib/ferry/ferry.h")
-if(umbrella)
-  set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS "${umbrella}")
-  file(STRINGS "${umbrella}" FERRY_PUBLIC_HEADERS REGEX "^#include <ferry/")
-  list(TRANSFORM FERRY_PUBLIC_HEADERS REPLACE "^#include <ferry/([^>]+)>.*" "\\1")
-  list(APPEND FERRY_PUBLIC_HEADERS ferry.h)
-else()
-  file(GLOB FERRY_PUBLIC_HEADERS RELATIVE "${PROJECT_SOURCE_DIR}/lib/ferry" "${PROJECT_SOURCE_DIR}/lib/ferry/*/*.h")
-endif()
+set(umbrella "${PROJECT_SOURCE_DIR}/lib/ferry/ferry.h")
+set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS "${umbrella}")
+file(STRINGS "${umbrella}" FERRY_PUBLIC_HEADERS REGEX "^#include <ferry/")
+list(TRANSFORM FERRY_PUBLIC_HEADERS REPLACE "^#include <ferry/([^>]+)>.*" "\\1")
+list(APPEND FERRY_PUBLIC_HEADERS ferry.h)
 
 # Only what would be installed can be included.
 set(headers "${PROJECT_BINARY_DIR}/include/ferry")

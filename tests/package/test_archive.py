@@ -53,7 +53,6 @@ def test_nothing_leads_back_to_the_checkout(prefix):
             assert all(folder and not folder.startswith(f"{ROOT}/") for folder in folders), file
 
 
-@pytest.mark.skipif(not (ROOT / "lib/ferry/ferry.h").exists(), reason="needs ferry.h")
 def test_only_the_public_headers_are_installed(prefix):
     named = re.findall(r"#include <(ferry/.*)>", (ROOT / "lib/ferry/ferry.h").read_text())
     installed = [str(file.relative_to(prefix / "include")) for file in prefix.rglob("*.h")]
