@@ -1,6 +1,16 @@
 # What `cmake --install` copies, and the target `archive`, which packs the same with CPack.
 # The code looks for bin/, lib/ and share/ side by side, so GNUInstallDirs has no say.
 
+# In the mirror of a clone on a slow drive these are links, which install() would copy as links.
+function(ferry_install_source name destination)
+  file(REAL_PATH "${PROJECT_SOURCE_DIR}/${name}" path)
+  if(IS_DIRECTORY "${path}")
+    install(DIRECTORY "${path}" DESTINATION "${destination}")
+  else()
+    install(FILES "${path}" DESTINATION "${destination}")
+  endif()
+endfunction()
+
 # A parent project gets only what its own programs need to run.
 set(binaries "")
 foreach(target ferry_opencv ferry_shared)
@@ -23,18 +33,21 @@ endforeach()
 
 set(CMAKE_INSTALL_DEFAULT_COMPONENT_NAME ferry)
 install(TARGETS ${binaries} RUNTIME DESTINATION bin LIBRARY DESTINATION lib)
-install(DIRECTORY configs/ DESTINATION share/ferry/configs)
-install(DIRECTORY data/ DESTINATION share/ferry/data)
-install(FILES LICENSE DESTINATION share/doc/ferry)
+ferry_install_source(configs share/ferry)
+# By name, since people keep datasets of their own in data/.
+ferry_install_source(data/mnist share/ferry/data)
+ferry_install_source(data/README.md share/ferry/data)
+ferry_install_source(LICENSE share/doc/ferry)
 if(NOT PROJECT_IS_TOP_LEVEL)
   return()
 endif()
 
-install(FILES README.md DESTINATION share/doc/ferry)
-install(DIRECTORY docs/ DESTINATION share/doc/ferry/docs)
+ferry_install_source(README.md share/doc/ferry)
+ferry_install_source(docs share/doc/ferry)
 set(build_name "no-torch")
 if(FERRY_WITH_TORCH)
-  install(DIRECTORY examples/ DESTINATION share/ferry/examples PATTERN "build*" EXCLUDE PATTERN runs EXCLUDE)
+  file(GLOB examples CONFIGURE_DEPENDS examples/CMakeLists.txt examples/*.cpp examples/*.yaml)
+  install(FILES ${examples} DESTINATION share/ferry/examples)
   foreach(name IN LISTS FERRY_PUBLIC_HEADERS)
     cmake_path(GET name PARENT_PATH folder)
     install(FILES "lib/ferry/${name}" DESTINATION "include/ferry/${folder}")

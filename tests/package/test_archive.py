@@ -59,6 +59,16 @@ def test_only_the_public_headers_are_installed(prefix):
     assert sorted(installed) == sorted([*named, "ferry/ferry.h"])
 
 
+def test_the_examples_are_a_project_that_finds_it(prefix, tmp_path):
+    configure(prefix / "share/ferry/examples", tmp_path, f"-DCMAKE_PREFIX_PATH={prefix}")
+    sources = list((ROOT / "examples").glob("*.cpp"))
+    assert len(sources) >= 4
+    for source in sources:
+        commands = run("ninja", "-C", tmp_path, "-t", "commands", f"example_{source.stem}")
+        assert f"{prefix}/lib/libferry.so" in commands
+        assert f"{ROOT}/" not in commands
+
+
 def test_the_programs_find_their_configs_and_sample(prefix, tmp_path):
     (tmp_path / "linked").symlink_to(prefix / "bin/train")
     brief = ["train.max_steps=1", "data.batch_size=8", "data.val_fraction=0", "run.dir=run"]
