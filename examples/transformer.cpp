@@ -19,9 +19,9 @@ constexpr int kWidth = 32;
 struct Reverser : nn::Module {
   // Both are batch x length. Returns batch x digits x length scores for each next digit.
   torch::Tensor forward(const torch::Tensor& source, const torch::Tensor& written) {
-    const int64_t length = written.size(1);
+    // It hides later digits with -inf. libtorch's C++ attention would add a bool mask as 0 and 1.
     const torch::Tensor future =
-        torch::ones({length, length}, written.options().dtype(torch::kBool)).triu(1);
+        nn::TransformerImpl::generate_square_subsequent_mask(written.size(1)).to(written.device());
     return out(core->forward(embed(source), embed(written), {}, future)).permute({1, 2, 0});
   }
 

@@ -1,1 +1,1 @@
-ferry_tests(base)
+ferry_tests(base spdlog::spdlog)

@@ -9,7 +9,7 @@ torch = pytest.importorskip("torch")
 torchvision = pytest.importorskip("torchvision")
 load_file = pytest.importorskip("safetensors.torch").load_file
 Image = pytest.importorskip("PIL.Image")
-pytestmark = pytest.mark.filterwarnings("ignore::DeprecationWarning", "ignore::FutureWarning")
+pytestmark = pytest.mark.filterwarnings("ignore")
 
 SIDE = 32
 QUICK = [f"data.image_size={SIDE}", "data.batch_size=8", "optimizer.name=adamw", "device=cpu"]
@@ -61,7 +61,7 @@ def summary_of(run):
 
 
 @pytest.mark.parametrize("name", ["efficientnet", "vit", "shufflenet"])
-def test_trains_and_loads_back_into_the_python_class(ferry, train, photos, classes, tmp_path, name):
+def test_trains_and_loads_back_into_the_python_class(ferry, train, photos, tmp_path, name):
     model = make(name)
     before = {key: value.clone() for key, value in model.state_dict().items()}
     train(script(model, tmp_path / "model.pt"), "train.epochs=8")
@@ -72,17 +72,20 @@ def test_trains_and_loads_back_into_the_python_class(ferry, train, photos, class
     model.load_state_dict(load_file(tmp_path / "run/model.safetensors"), strict=True)
     assert [key for key, value in model.state_dict().items() if value.equal(before[key])] == []
 
-    # Python's own forward pass, on the same pixels, gives what `eval` and `predict` do.
-    ferry("predict", tmp_path / "run", photos / "val", "--out", tmp_path / "out", "device=cpu")
-    with (tmp_path / "out/predictions.csv").open(encoding="utf-8-sig") as table:
+    # Python's own forward pass gives what `predict` does, on images that need no resizing.
+    (tmp_path / "squares").mkdir()
+    for number, photo in enumerate(sorted(photos.glob("val/*/*.png"))):
+        Image.open(photo).resize((SIDE, SIDE)).save(tmp_path / f"squares/{number}.png")
+    out = tmp_path / "out"
+    ferry("predict", tmp_path / "run", tmp_path / "squares", "--out", out, "device=cpu")
+    with (out / "predictions.csv").open(encoding="utf-8-sig") as table:
         rows = list(csv.reader(table))[1:]
-    steps = torchvision.transforms
-    prepare = steps.Compose([steps.Resize((SIDE, SIDE)), steps.ToTensor()])
-    images = torch.stack([prepare(Image.open(row[0]).convert("RGB")) for row in rows])
+    to_tensor = torchvision.transforms.ToTensor()
+    images = torch.stack([to_tensor(Image.open(row[0])) for row in rows])
     with torch.no_grad():
         scores = model.eval()((images - 0.5) / 0.25)
     confidences = [float(row[2]) for row in rows]
-    assert confidences == pytest.approx(scores.softmax(1).amax(1).tolist(), abs=0.02)
+    assert confidences == pytest.approx(scores.softmax(1).amax(1).tolist(), abs=1e-4)
     measured = json.loads(ferry("eval", tmp_path / "run", "--json", "device=cpu").stdout)
     assert measured["val_loss"] == pytest.approx(summary_of(tmp_path / "run")["val_loss"])
 

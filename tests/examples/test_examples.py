@@ -1,5 +1,6 @@
 """Runs each example, and checks the figure that it prints."""
 
+import csv
 import json
 import os
 import re
@@ -18,9 +19,11 @@ CONFIG = ["--config", ROOT / "examples/own_dataset.yaml"]
 def run(tmp_path):
     environment = os.environ | {"FERRY_CACHE_DIR": str(tmp_path / "cache"), "OMP_NUM_THREADS": "1"}
 
-    def run(name, *words, code=0, interrupt_at=None):
+    def run(name, *words, code=0, interrupt_at=None, cpu=False):
         pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "text": True}
-        process = subprocess.Popen([BIN / name, *words], cwd=tmp_path, env=environment, **pipes)
+        # Only the CPU repeats itself bit for bit by default.
+        variables = environment | ({"CUDA_VISIBLE_DEVICES": ""} if cpu else {})
+        process = subprocess.Popen([BIN / name, *words], cwd=tmp_path, env=variables, **pipes)
         if interrupt_at:
             assert any(interrupt_at in line for line in process.stderr)
             process.send_signal(signal.SIGINT)
@@ -36,11 +39,17 @@ def figure(result):
 
 
 def test_own_model_learns_digits_and_resumes_to_the_same_weights(run, tmp_path):
-    assert figure(run("example_own_model", "", "unbroken")) > 0.93
-    run("example_own_model", "", "broken", interrupt_at="epoch 1/3", code=130)
-    assert "resume     from step" in run("example_own_model", "", "broken").stderr
+    assert figure(run("example_own_model", "", "unbroken", cpu=True)) > 0.93
+    run("example_own_model", "", "broken", interrupt_at="epoch 1/3", code=130, cpu=True)
+    assert "resume     from step" in run("example_own_model", "", "broken", cpu=True).stderr
     weights = [(tmp_path / name / "model.safetensors") for name in ("broken", "unbroken")]
     assert weights[0].read_bytes() == weights[1].read_bytes()
+
+
+def test_own_model_learns_digits_on_a_gpu(run):
+    if not Path("/dev/nvidiactl").exists() and not Path("/dev/dxg").exists():
+        pytest.skip("no GPU")
+    assert figure(run("example_own_model")) > 0.93
 
 
 def test_own_loop_learns_digits(run):
@@ -52,16 +61,16 @@ def test_transformer_reverses_rows_that_it_has_not_seen(run):
 
 
 def test_own_dataset_trains_evaluates_and_repeats(run, tmp_path):
-    printed = run("example_own_dataset", *CONFIG, "run.dir=run").stdout
+    printed = run("example_own_dataset", *CONFIG, "run.dir=run", cpu=True).stdout
     assert float(re.search(r"val_accuracy ([\d.]+)%", printed)[1]) > 95
     summary = json.loads((tmp_path / "run/summary.json").read_text())
     assert (summary["train_samples"], summary["val_samples"]) == (1800, 200)
     assert summary["classes"] == list("012345")
 
-    measured = json.loads(run("example_own_dataset", "eval", "run", "--json").stdout)
+    measured = json.loads(run("example_own_dataset", "eval", "run", "--json", cpu=True).stdout)
     assert measured["val_loss"] == pytest.approx(summary["val_loss"])
 
-    run("example_own_dataset", "--config", "run/config.yaml", "run.dir=again")
+    run("example_own_dataset", "--config", "run/config.yaml", "run.dir=again", cpu=True)
     weights = [(tmp_path / name / "model.safetensors") for name in ("run", "again")]
     assert weights[0].read_bytes() == weights[1].read_bytes()
 
@@ -81,8 +90,8 @@ def test_own_dataset_predicts_and_names_itself_to_carry_on(run, tmp_path):
     upright.save(tmp_path / "upright.png")
     upright.rotate(90).save(tmp_path / "level.png")
     run("example_own_dataset", "predict", "run", "upright.png", "level.png", "--out", "out")
-    rows = (tmp_path / "out/predictions.csv").read_text().splitlines()[1:]
-    guesses = {Path(row.split(",")[0]).name: row.split(",")[1] for row in rows}
+    with (tmp_path / "out/predictions.csv").open(encoding="utf-8-sig") as table:
+        guesses = {row[0]: row[1] for row in list(csv.reader(table))[1:]}
     assert guesses == {"upright.png": "0", "level.png": "3"}
 
 

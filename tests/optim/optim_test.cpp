@@ -134,7 +134,7 @@ TEST_CASE("the one-pass update matches float64 on the CPU", "[gpu]") {
   const at::Tensor buffer = at::randn({9});
   Optimizer reference(exact, options, {{"b", buffer.to(at::kDouble)}});
   Optimizer optimizer(fused, options, {{"b", buffer.cuda()}});
-  detail::HalfWeights::keep(optimizer, half);
+  ferry::detail::HalfWeights::keep(optimizer, half);
 
   for (int step = 0; step < 5; ++step) {
     for (size_t at = 0; at < starts.size(); ++at) {
