@@ -82,7 +82,7 @@ Task task_at_end(const TrainedRun& run, const ModelShape& shape) {
 // Only the task's own figures, with no table of classes.
 Metrics measure_without_classes(TrainedRun& run, Hardware& hardware) {
   Settings& settings = run.settings;
-  const RunData data(settings, hardware.device());
+  const RunData data(settings, hardware);
   if (!data.val) throw InputError("this data has no validation split", "set data.val_fraction=0.1");
   const Model model = run.load_model(data.shape);
   hardware.wait_until_ready();

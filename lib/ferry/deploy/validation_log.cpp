@@ -152,6 +152,8 @@ class ValidationLog::Watcher final : public Metric {
   Metrics compute() const override { return inner_->compute(); }
   std::string score_name() const override { return inner_->score_name(); }
   bool higher_is_better() const override { return inner_->higher_is_better(); }
+  std::optional<std::vector<at::Tensor>> state() const override { return inner_->state(); }
+  void merge(const std::vector<at::Tensor>& state) override { inner_->merge(state); }
 
  private:
   std::shared_ptr<Metric> inner_;

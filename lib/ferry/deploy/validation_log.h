@@ -25,6 +25,7 @@ class ValidationLog : public BatchSource {
   void start(int64_t epoch, int64_t first_batch) final;
   std::optional<Batch> next() final;
   void settled() final { loader_.settled(); }
+  bool share(int rank, int processes) final { return loader_.share(rank, processes); }
 
  protected:
   explicit ValidationLog(Loader& loader) : loader_(loader) {}

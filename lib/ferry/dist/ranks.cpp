@@ -109,15 +109,24 @@ void Ranks::together(const std::function<void()>& work, std::span<int64_t> wishe
   if (votes.back() == 0) return;
 
   const std::vector<std::string> failures = gather(thrown ? Failure::of(thrown).encode() : "");
-  link_->mark_shared_failure();
-  // The host's first rank is about to say the same.
-  if (local_rank_ > 0) log::set_voice(log::Voice::silent, rank_);
+  note_shared_failure();
   const size_t culprit = most_telling(failures);
   if (failures[rank_] == failures[culprit]) std::rethrow_exception(thrown);
   Failure::decode(failures[culprit]).on_rank(static_cast<int>(culprit)).raise();
 }
 
 bool Ranks::failed_together() const { return link_ && link_->has_shared_failure(); }
+
+void Ranks::note_shared_failure() {
+  link_->mark_shared_failure();
+  // The host's first rank is about to say the same.
+  if (local_rank_ > 0) log::set_voice(log::Voice::silent, rank_);
+}
+
+void Ranks::despite_failure(const std::function<void()>& work) {
+  work();
+  note_shared_failure();
+}
 
 void Ranks::abandon() {
   if (!link_ || failed_together()) return;

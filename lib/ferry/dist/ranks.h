@@ -38,6 +38,8 @@ class Ranks {
   void together(const std::function<void()>& work, std::span<int64_t> wishes = {});
   // Whether the last collective was a `together` that threw.
   bool failed_together() const;
+  // After that, runs `work` and leaves things as they were.
+  void despite_failure(const std::function<void()>& work);
   // Call it in a handler: unless they have the exception too, the others stop with its words.
   void abandon();
   // For long work between collectives.
@@ -69,6 +71,7 @@ class Ranks {
 
  private:
   void find_neighbours(const detail::Placement& placement);
+  void note_shared_failure();
   bool goes_by_nccl(const at::Tensor& tensor) const;
 
   int rank_ = 0;

@@ -12,12 +12,15 @@
 #include <ferry/config/write.h>
 #include <ferry/deploy/validation_log.h>
 #include <ferry/deploy/weights.h>
+#include <ferry/dist/ranks.h>
 #include <ferry/doctor/environment.h>
+#include <ferry/experiment/gathering.h>
 #include <ferry/experiment/run_data.h>
 #include <ferry/experiment/run_watch.h>
 #include <ferry/platform/windows_path.h>
 #include <ferry/report/reporter.h>
 #include <ferry/run/folder.h>
+#include <ferry/run/resume_rules.h>
 #include <ferry/tensor/layer_names.h>
 #include <ferry/tensor/state.h>
 
@@ -46,13 +49,17 @@ FlatSettings identity_of(Settings settings, const RunData& data) {
   flat["dataset.train_samples"] = std::to_string(data.train_samples);
   flat["dataset.val_samples"] = std::to_string(data.val_samples);
   flat["dataset.names_and_labels"] = fmt::format("{:016x}", data.source.fingerprint);
+  if (settings.processes > 1) flat[kProcessesKey] = std::to_string(settings.processes);
   return flat;
 }
 
 std::string repeatable_config(Settings settings) {
   // A run is never overwritten, so a repeat needs a folder of its own.
   settings.run_dir.clear();
-  return write_yaml([&](Keys& keys) { declare(keys, settings); });
+  const std::string yaml = write_yaml([&](Keys& keys) { declare(keys, settings); });
+  if (settings.processes == 1) return yaml;
+  return fmt::format("# Repeat it with {} processes: each takes a batch of this size.\n{}",
+                     settings.processes, yaml);
 }
 
 // Also settles what they decide.
@@ -82,81 +89,126 @@ void announce(const Settings& settings, const Model& model, const RunData& data)
                         *settings.optimizer.lr));
 }
 
-std::vector<std::string> skipped_names(const RunData& data) {
+std::vector<std::string> skipped_names(Ranks& ranks, const RunData& data) {
   std::vector<std::string> names;
   for (const Loader* loader : {data.train_loader, data.val_loader}) {
     if (loader == nullptr) continue;
-    for (const SkippedFile& file : loader->skipped_files()) names.push_back(file.name);
+    std::vector<std::string> own;
+    for (const SkippedFile& file : loader->skipped_files()) own.push_back(file.name);
+    std::ranges::move(gather_names(ranks, own), std::back_inserter(names));
   }
   return names;
+}
+
+// What each rank makes on its own. CUDA starts, the data is staged and the first batches are
+// decoded, all at once.
+struct Parts {
+  Parts(Settings& settings, const Group& group)
+      : hardware(settings, group),
+        weights(open_initial_weights(settings)),
+        data(settings, hardware),
+        seeded(hardware.device(), settings.seed),
+        model(make_model(settings.model, data.shape)) {
+    // Before the trainer asks, so that the right batches are read ahead.
+    data.train->share(group.rank(), group.size());
+    if (weights) load_weights(model, *std::exchange(weights, std::nullopt));
+    model.freeze(settings.freeze);
+    // The optimizer would find this too, but only once the run folder is there.
+    for (const auto& [layer, factor] : settings.optimizer.lr_factors) {
+      check_layer_name("optimizer.lr_factors", layer, model.parameters());
+    }
+    announce(settings, model, data);
+    hardware.wait_until_ready();
+  }
+
+  Hardware hardware;
+  std::optional<Weights> weights;
+  const RunData data;
+  const SeededGenerators seeded;
+  Model model;
+};
+
+Summary first_summary(const Settings& settings, const Parts& parts) {
+  Summary summary{.classes = parts.data.source.classes,
+                  .train_samples = parts.data.train_samples,
+                  .val_samples = parts.data.val_samples,
+                  .facts = {{"stage", parts.data.source.stage},
+                            {"device", parts.hardware.name()},
+                            {"model", settings.model.name},
+                            {"precision", name_of(settings.train.precision)},
+                            {"status", "unfinished"}}};
+  if (settings.processes > 1) summary.metrics[kProcessesKey] = settings.processes;
+  return summary;
 }
 
 }  // namespace
 
 Experiment::Experiment(const Config& config)
-    : settings_(std::make_shared<Settings>(read_settings(config))), name_(config.file().stem()) {}
+    : settings_(std::make_shared<Settings>(read_settings(config))),
+      name_(config.file().stem()),
+      group_(std::make_shared<Group>()) {}
 
-Summary Experiment::run(bool resume) {
+void Experiment::set_group(const Group& group) { group_ = std::make_shared<Group>(group); }
+
+Summary Experiment::run(bool resume) try {
+  Ranks& ranks = ranks_of(*group_);
+  const bool writes = ranks.rank() == 0;
   Settings settings = *settings_;
   RunOptions run_options{.resume = resume, .name = name_};
-  if (!settings.run_dir.empty()) run_options.dir = user_path(settings.run_dir);
-  RunFolder::check(run_options);
-  if (!settings.source.root.empty()) refuse_run_inside_data(run_options, settings.source.root);
+  ranks.together([&] {
+    if (!writes) return;
+    if (!settings.run_dir.empty()) run_options.dir = user_path(settings.run_dir);
+    RunFolder::check(run_options);
+    if (!settings.source.root.empty()) refuse_run_inside_data(run_options, settings.source.root);
+  });
 
-  // CUDA starts, the data is staged and the first batches are decoded, all at once.
-  Hardware hardware(settings);
-  std::optional<Weights> weights = open_initial_weights(settings);
-  const RunData data(settings, hardware.device());
+  std::optional<Parts> parts;
+  ranks.together([&] { parts.emplace(settings, *group_); });
+  const RunData& data = parts->data;
   const Source& source = data.source;
-  const SeededGenerators seeded(hardware.device(), settings.seed);
-  Model model = make_model(settings.model, data.shape);
-  if (weights) load_weights(model, *std::exchange(weights, std::nullopt));
-  model.freeze(settings.freeze);
-  // The optimizer would find this too, but only once the run folder is there.
-  for (const auto& [layer, factor] : settings.optimizer.lr_factors) {
-    check_layer_name("optimizer.lr_factors", layer, model.parameters());
-  }
-  announce(settings, model, data);
-  hardware.wait_until_ready();
-
+  const Hardware& hardware = parts->hardware;
+  hardware.connect_ranks(settings.train);
   run_options.settings = identity_of(settings, data);
-  RunFolder folder(run_options);
-  run_folder_ = folder.path();
-  log::info("run folder " + run_folder_.string());
-  Summary summary{.classes = source.classes,
-                  .train_samples = data.train_samples,
-                  .val_samples = data.val_samples,
-                  .facts = {{"stage", source.stage},
-                            {"device", hardware.name()},
-                            {"model", settings.model.name},
-                            {"precision", name_of(settings.train.precision)},
-                            {"status", "unfinished"}}};
-  write_atomically(run_folder_ / "config.yaml", repeatable_config(settings));
-  write_atomically(run_folder_ / "environment.json",
-                   doctor::environment_json(TORCH_VERSION, hardware.cuda_index()));
-  // Already now, so that the weights of a run that was cut off can be used.
-  write_atomically(run_folder_ / "summary.json", summary_json(summary));
+  require_same_run(ranks, run_options.settings);
+
+  Summary summary = first_summary(settings, *parts);
+  std::optional<RunFolder> folder;
+  ranks.together([&] {
+    if (!writes) return;
+    run_folder_ = folder.emplace(run_options).path();
+    log::info("run folder " + run_folder_.string());
+    write_atomically(run_folder_ / "config.yaml", repeatable_config(settings));
+    write_atomically(run_folder_ / "environment.json",
+                     doctor::environment_json(TORCH_VERSION, hardware.cuda_index()));
+    // Already now, so that the weights of a run that was cut off can be used.
+    write_atomically(run_folder_ / "summary.json", summary_json(summary));
+  });
+  run_folder_ = ranks.broadcast(run_folder_.string());
 
   const Task task = make_task(settings, source.classes, data.shape);
   std::unique_ptr<ValidationLog> predictions;
   if (data.val_loader != nullptr && settings.task != ModelKind::custom) {
     predictions = ValidationLog::of(*data.val_loader, *source.val, source.classes.size());
   }
-  Trainer trainer(model, predictions ? predictions->watch(task) : task, settings.optimizer,
+  Trainer trainer(parts->model, predictions ? predictions->watch(task) : task, settings.optimizer,
                   settings.train);
+  trainer.set_group(*group_);
   std::optional<RunWatch> watch;
   DecodeOptions decoding;
   if (data.train_loader != nullptr) {
     watch.emplace(trainer, *data.train_loader, data.val_loader, hardware);
     decoding = {*settings.loader.channels, *settings.loader.intensity_range};
   }
-  report::Reporter reporter(run_folder_, summary, predictions ? source.val : nullptr, decoding);
+  std::optional<report::Reporter> reporter;
+  if (writes) reporter.emplace(run_folder_, summary, predictions ? source.val : nullptr, decoding);
   trainer.on_epoch_end([&](const Metrics& metrics) {
-    reporter.add_epoch(metrics, predictions ? predictions->take() : report::Observations());
+    report::Observations seen;
+    if (predictions) seen = gather_observations(ranks, predictions->take());
+    if (reporter) reporter->add_epoch(metrics, std::move(seen));
   });
   try {
-    summary.metrics =
-        trainer.fit(*data.train, predictions ? predictions.get() : data.val.get(), &folder);
+    BatchSource* val = predictions ? predictions.get() : data.val.get();
+    summary.metrics.merge(trainer.fit(*data.train, val, folder ? &*folder : nullptr));
   } catch (const std::exception& failure) {
     // The caller reports it, but by then train.log is closed.
     log::debug(failure.what());
@@ -164,7 +216,8 @@ Summary Experiment::run(bool resume) {
   }
 
   summary.facts["status"] = "finished";
-  summary.skipped_files = skipped_names(data);
+  summary.skipped_files = skipped_names(ranks, data);
+  if (!writes) return summary;
   std::string verdict;
   if (const auto bottleneck =
           watch ? watch->bottleneck(*settings_, settings, source.stage) : std::nullopt) {
@@ -174,8 +227,11 @@ Summary Experiment::run(bool resume) {
     summary.facts["suggested_setting"] = bottleneck->setting;
   }
   write_atomically(run_folder_ / "summary.json", summary_json(summary));
-  reporter.finish(summary, verdict);
+  reporter->finish(summary, verdict);
   return summary;
+} catch (...) {
+  ranks_of(*group_).abandon();
+  throw;
 }
 
 }  // namespace ferry

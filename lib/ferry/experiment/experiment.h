@@ -9,6 +9,7 @@
 
 namespace ferry {
 
+class Group;
 struct Settings;
 
 /// Trains what a config describes, as the `train` program does.
@@ -18,6 +19,9 @@ class Experiment {
  public:
   /// Checks the whole config, and does no work.
   explicit Experiment(const Config& config);
+
+  /// Trains together with the other processes of the group. Only rank 0 writes the run folder.
+  void set_group(const Group& group);
 
   /// Sets libtorch's generators, cuDNN switches, threads and GPU memory cap as the config says,
   /// and puts them all back.
@@ -29,6 +33,7 @@ class Experiment {
  private:
   std::shared_ptr<const Settings> settings_;
   std::string name_;
+  std::shared_ptr<const Group> group_;
   std::filesystem::path run_folder_;
 };
 

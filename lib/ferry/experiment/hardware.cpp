@@ -9,6 +9,7 @@
 #include <ferry/base/error.h>
 #include <ferry/base/log.h>
 #include <ferry/base/text.h>
+#include <ferry/dist/ranks.h>
 #include <ferry/models/fitting.h>
 #include <ferry/platform/environment.h>
 #include <ferry/platform/resources.h>
@@ -20,14 +21,15 @@ namespace {
 constexpr const char* kAskDoctor =
     "`ferry doctor` finds the cause; device=cpu trains without a GPU";
 
-c10::Device choose_device(const std::string& asked) {
+c10::Device choose_device(const std::string& asked, const Group& group) {
   if (asked == "cpu") return c10::kCPU;
   const int cards = gpu_count();
   if (cards == 0) {
     if (asked == "auto") return c10::kCPU;
     throw InputError(fmt::format("device={} needs a GPU: {}", asked, why_no_gpu()), kAskDoctor);
   }
-  const int index = asked.starts_with("cuda:") ? std::stoi(asked.substr(5)) : 0;
+  if (!asked.starts_with("cuda:")) return group.device();
+  const int index = std::stoi(asked.substr(5));
   if (index >= cards) {
     throw InputError(fmt::format("there is no device {}", asked),
                      fmt::format("the last card here is cuda:{}", cards - 1));
@@ -56,20 +58,27 @@ std::string describe_step(const TrainOptions& train) {
 
 }  // namespace
 
-Hardware::Hardware(Settings& settings)
-    : device_(choose_device(settings.device)), cap_gib_(settings.gpu_memory_gib) {
+Hardware::Hardware(Settings& settings, const Group& group)
+    : group_(group),
+      device_(choose_device(settings.device, group)),
+      cap_gib_(settings.gpu_memory_gib) {
+  const Ranks& ranks = ranks_of(group);
+  const bool names_card = settings.device.starts_with("cuda:");
+  settings.processes = ranks.size();
   TrainOptions& train = settings.train;
   train.precision = resolve_precision(train.precision, device_);
   // A graph would freeze whatever the user's own code computes on the host.
   const bool all_built_in = is_built_in(settings.model) && !settings.own_loss.is_chosen();
   train.cuda_graph = device_.is_cuda() && train.cuda_graph.value_or(all_built_in);
   // libtorch counts the machine's cores, whatever a container allows.
-  if (const int cores = usable_cores(); cores < at::get_num_threads()) {
+  if (const int cores = std::max(usable_cores() / ranks.local_size(), 1);
+      cores < at::get_num_threads()) {
     threads_before_ = at::get_num_threads();
     at::set_num_threads(cores);
   }
 
   if (device_.is_cuda()) {
+    ranks_on_card_ = (ranks.local_size() - 1) / (names_card ? 1 : gpu_count()) + 1;
     start_up_ = std::async(std::launch::async, run_first_kernel, device_);
     const GpuInfo card = gpu_info(device_);
     name_ = card.name;
@@ -83,8 +92,10 @@ Hardware::Hardware(Settings& settings)
     log::info(fmt::format("device     cpu, {} threads{}", at::get_num_threads(),
                           settings.device == "auto" ? " (no GPU: " + why_no_gpu() + ")" : ""));
   }
-  log::info("precision  " + describe_step(train));
-  settings.device = device_.str();
+  if (!ranks.connected()) log::info("precision  " + describe_step(train));
+  // Given rank 0's card, a repeat of the run would put every rank on it.
+  settings.device =
+      ranks.size() == 1 || names_card ? device_.str() : c10::Device(device_.type()).str();
 
   MathModes::Switches switches{.tune_cudnn = !train.deterministic,
                                .tf32 = train.precision == Precision::tf32};
@@ -108,12 +119,38 @@ void Hardware::wait_until_ready() {
   } else if (detect_environment().is_wsl()) {
     // Past the card's memory WSL spills into system RAM and crawls, where Linux would fail. The
     // headroom is for cuDNN, graphs and the Windows desktop.
-    const uint64_t free = gpu_memory_left(device_);
+    const uint64_t free = gpu_memory_left(device_) / ranks_on_card_;
     const uint64_t headroom = std::min(std::max<uint64_t>(512 << 20, free / 10), free / 2);
     cap_.emplace(device_, free - headroom);
     log::info(fmt::format("gpu memory capped at {}, below where WSL spills into system RAM",
                           human_bytes(free - headroom)));
   }
+}
+
+void Hardware::connect_ranks(TrainOptions& train) const {
+  Ranks& ranks = ranks_of(group_);
+  if (!ranks.connected()) return;
+  const bool by_nccl = ranks.use_device(device_);
+  if (!by_nccl) train.cuda_graph = false;
+  log::info(fmt::format("ranks      {}, of which {} on this host, through {}", ranks.size(),
+                        ranks.local_size(), by_nccl ? "NCCL" : "Gloo"));
+  log::info("precision  " + describe_step(train));
+  if (ranks_on_card_ > 1 && !by_nccl && ranks.local_rank() == 0) {
+    log::warn(
+        "several ranks share a GPU, which is slower than one rank on it; give each a card, "
+        "and leave `device` at auto");
+  }
+}
+
+LoaderOptions Hardware::share_of_host(LoaderOptions options) const {
+  const int ranks = ranks_of(group_).local_size();
+  if (ranks == 1) return options;
+  // As a Loader chooses them when it has the host to itself.
+  const int cores = usable_cores() / ranks / (device_.is_cuda() ? 1 : 2);
+  if (!options.workers) options.workers = std::clamp(cores, 2, 32);
+  const double half_of_ram = static_cast<double>(read_memory().available) / 2 / 0x1p30;
+  if (!options.cache_ram_gib) options.cache_ram_gib = half_of_ram / ranks;
+  return options;
 }
 
 }  // namespace ferry

@@ -6,6 +6,7 @@
 #include <optional>
 #include <string>
 
+#include <ferry/dist/group.h>
 #include <ferry/experiment/settings.h>
 #include <ferry/tensor/gpu.h>
 #include <ferry/tensor/math_modes.h>
@@ -17,7 +18,7 @@ class Hardware {
  public:
   // Settles `device`, the precision and the CUDA graph in `settings`, and says what it chose.
   // CUDA starts up in the background.
-  explicit Hardware(Settings& settings);
+  explicit Hardware(Settings& settings, const Group& group = {});
   ~Hardware();
 
   c10::Device device() const { return device_; }
@@ -27,8 +28,15 @@ class Hardware {
   // Waits for CUDA, and caps its memory. Call it before the first tensor goes to the device.
   void wait_until_ready();
 
+  // Once all ranks are ready: chooses how their gradients travel, which may rule out the graph.
+  void connect_ranks(TrainOptions& train) const;
+  // With the cores and RAM that are left open divided among the ranks of this host.
+  LoaderOptions share_of_host(LoaderOptions options) const;
+
  private:
+  Group group_;
   c10::Device device_;
+  int ranks_on_card_ = 1;
   std::string name_;
   std::optional<double> cap_gib_;
   std::optional<int> threads_before_;

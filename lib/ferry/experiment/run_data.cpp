@@ -54,20 +54,20 @@ std::vector<double> class_shares(const TensorSource& source) {
 
 }  // namespace
 
-RunData::RunData(Settings& settings, at::Device device) {
+RunData::RunData(Settings& settings, const Hardware& hardware) {
   if (holds_tensors(settings.dataset)) {
-    open_tensors(settings, device);
+    open_tensors(settings, hardware.device());
   } else {
-    open_images(settings, device);
+    open_images(settings, hardware);
   }
 }
 
-void RunData::open_images(Settings& settings, at::Device device) {
+void RunData::open_images(Settings& settings, const Hardware& hardware) {
   source = open_and_fit(settings);
   shape = model_shape(settings, source.classes.size());
   const auto load = [&](const std::shared_ptr<const Dataset>& dataset, Split split) {
-    return std::make_unique<Loader>(dataset, settings.loader, split, device,
-                                    dtype_of(settings.train.precision));
+    return std::make_unique<Loader>(dataset, hardware.share_of_host(settings.loader), split,
+                                    hardware.device(), dtype_of(settings.train.precision));
   };
   train_samples = static_cast<int64_t>(source.train->size());
   train = load(source.train, Split::training);

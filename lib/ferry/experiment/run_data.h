@@ -2,6 +2,7 @@
 
 #include <memory>
 
+#include <ferry/experiment/hardware.h>
 #include <ferry/experiment/settings.h>
 #include <ferry/loader/loader.h>
 
@@ -10,7 +11,7 @@ namespace ferry {
 // The batches that a config asks for, of images or of plain tensors.
 struct RunData {
   // Opens the data, and settles each `auto` in `settings` that depends on it.
-  RunData(Settings& settings, at::Device device);
+  RunData(Settings& settings, const Hardware& hardware);
 
   // For tensors, its two datasets are null.
   Source source;
@@ -26,7 +27,7 @@ struct RunData {
   Loader* val_loader = nullptr;
 
  private:
-  void open_images(Settings& settings, at::Device device);
+  void open_images(Settings& settings, const Hardware& hardware);
   void open_tensors(Settings& settings, at::Device device);
 };
 

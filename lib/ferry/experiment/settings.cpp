@@ -76,7 +76,8 @@ int64_t fitted_epochs(const Settings& settings, const SampleFacts& samples) {
   const int64_t usual_epochs = samples.learnt_quickly ? 4 : 60;
   const int64_t least_steps = samples.learnt_quickly ? 600 : 1000;
   constexpr int64_t kMostEpochs = 300;
-  const int64_t step_size = int64_t{settings.loader.batch_size} * settings.train.accumulate;
+  const int64_t step_size =
+      int64_t{settings.loader.batch_size} * settings.train.accumulate * settings.processes;
   const int64_t steps = std::max<int64_t>(samples.train / step_size, 1);
   return std::max(std::clamp((least_steps + steps - 1) / steps, usual_epochs, kMostEpochs),
                   static_cast<int64_t>(2 * settings.train.schedule.warmup_epochs));

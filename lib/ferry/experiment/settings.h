@@ -35,6 +35,8 @@ struct Settings {
   // Unset: what is free less some headroom under WSL, and no cap elsewhere.
   std::optional<double> gpu_memory_gib;
   std::string run_dir;
+  // No key sets this: it is the size of the run's group.
+  int processes = 1;
 };
 
 void declare(Keys& keys, Settings& settings);

@@ -60,8 +60,7 @@ LoaderOptions with_resources(LoaderOptions options, const Dataset& dataset, Spli
         std::clamp(kSamplesAheadPerWorker * *options.workers / options.batch_size, 4, 32);
     const auto affordable =
         static_cast<int64_t>(kMaxBytesOfHeads / detail::Ring::head_bytes(options, contents));
-    const int64_t epoch =
-        detail::Schedule::count_batches(dataset.size(), options.batch_size, split);
+    const int64_t epoch = detail::Share().count_batches(dataset.size(), options.batch_size, split);
     options.prefetch = std::max<int64_t>(2, std::min({wanted, affordable - 2, epoch}));
   }
   return options;

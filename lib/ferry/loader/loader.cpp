@@ -146,6 +146,7 @@ struct Loader::State {
   Feed feed;
   const std::unique_ptr<detail::Assembler> assembler;
 
+  std::pair<int, int> share{0, 1};
   int64_t next_batch = 0;
   // Submitted before it was asked for, so that its upload overlaps the step before it.
   std::optional<Submitted> early;
@@ -172,6 +173,7 @@ void Loader::start(int64_t epoch, int64_t first_batch) {
   }
   State& state = *state_;
   state.next_batch = first_batch;
+  if (batches_per_epoch() == 0) return;
   const Position upcoming = state.early ? state.early->position : state.feed.position();
   Position wanted{epoch + first_batch / batches_per_epoch(), first_batch % batches_per_epoch()};
   // Validation's epochs are all alike.
@@ -195,6 +197,17 @@ std::optional<Batch> Loader::next() {
     return std::move(current.batch);
   }
   return std::nullopt;
+}
+
+bool Loader::share(int rank, int processes) {
+  State& state = *state_;
+  state.feed.share(rank, processes);
+  if (state.share != std::pair(rank, processes)) {
+    state.share = {rank, processes};
+    state.early.reset();
+    state.next_batch = 0;
+  }
+  return true;
 }
 
 void Loader::settled() {

@@ -36,6 +36,8 @@ class Loader : public BatchSource {
   std::optional<Batch> next() override;
   /// Lets the pixel cache have the GPU memory that is still free. Implied by the 32nd batch.
   void settled() override;
+  /// Training gives every process equally many batches, and validation leaves none out.
+  bool share(int rank, int processes) override;
 
   /// As fitted. For whole validation images, the batch size may have been lowered.
   const LoaderOptions& options() const;

@@ -7,6 +7,7 @@
 
 #include <ferry/base/error.h>
 #include <ferry/base/random.h>
+#include <ferry/feed/detail/sampler.h>
 #include <ferry/tensor/batch_tensors.h>
 
 namespace ferry {
@@ -59,8 +60,16 @@ TensorBatches::TensorBatches(int64_t samples, Fetch fetch, const TensorBatchOpti
 }
 
 int64_t TensorBatches::batches_per_epoch() const {
-  if (split_ == Split::training) return std::max<int64_t>(samples_ / options_.batch_size, 1);
-  return (samples_ + options_.batch_size - 1) / options_.batch_size;
+  return detail::Share{rank_, processes_}.count_batches(samples_, options_.batch_size, split_);
+}
+
+bool TensorBatches::share(int rank, int processes) {
+  // It throws for a share that cannot be.
+  detail::Share{rank, processes}.count_batches(samples_, options_.batch_size, split_);
+  rank_ = rank;
+  processes_ = processes;
+  next_batch_ = 0;
+  return true;
 }
 
 void TensorBatches::start(int64_t epoch, int64_t first_batch) {
@@ -79,7 +88,8 @@ void TensorBatches::start(int64_t epoch, int64_t first_batch) {
 
 std::optional<Batch> TensorBatches::next() {
   if (next_batch_ == batches_per_epoch()) return std::nullopt;
-  const int64_t first = next_batch_ * options_.batch_size;
+  const int64_t first =
+      detail::Share{rank_, processes_}.number_of(next_batch_) * options_.batch_size;
   const int64_t size = std::min<int64_t>(options_.batch_size, samples_ - first);
   Batch batch = fetch_(std::span(order_).subspan(first, size));
   if (const int64_t fetched = count_samples(batch); fetched != size) {

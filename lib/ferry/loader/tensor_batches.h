@@ -41,6 +41,7 @@ class TensorBatches : public BatchSource {
   int64_t batches_per_epoch() const override;
   void start(int64_t epoch, int64_t first_batch) override;
   std::optional<Batch> next() override;
+  bool share(int rank, int processes) override;
 
  private:
   int64_t samples_;
@@ -48,6 +49,8 @@ class TensorBatches : public BatchSource {
   TensorBatchOptions options_;
   Split split_;
   at::Device device_;
+  int rank_ = 0;
+  int processes_ = 1;
   std::vector<int64_t> order_;
   int64_t next_batch_ = 0;
 };

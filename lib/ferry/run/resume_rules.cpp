@@ -2,10 +2,15 @@
 
 #include <fmt/core.h>
 
+#include <algorithm>
+#include <array>
+#include <cstdlib>
 #include <set>
 
 namespace ferry {
 namespace {
+
+constexpr std::array kStepFactors{kProcessesKey, "data.batch_size", "train.accumulate"};
 
 bool is_harmless(const std::string& key) {
   static const std::set<std::string> keys{"device",
@@ -46,11 +51,46 @@ std::string shortened(const std::string& value) {
   return value.size() > kLongest ? value.substr(0, kLongest) + "..." : value;
 }
 
+int64_t number_in(const FlatSettings& settings, const char* key) {
+  const auto found = settings.find(key);
+  return found == settings.end() ? 1 : std::strtoll(found->second.c_str(), nullptr, 10);
+}
+
+// Unsigned, because a damaged file may hold any numbers.
+uint64_t samples_in_step(const FlatSettings& settings) {
+  uint64_t product = 1;
+  for (const char* key : kStepFactors) product *= number_in(settings, key);
+  return product;
+}
+
+// Other processes may carry a run on if their steps hold the same samples. Where the batch size is
+// unknown, the trainer still checks the steps in an epoch.
+void compare_steps(const FlatSettings& before, const FlatSettings& now, Differences& differences) {
+  const std::string change = fmt::format("processes: {} -> {}", number_in(before, kProcessesKey),
+                                         number_in(now, kProcessesKey));
+  if (!now.contains("data.batch_size") || samples_in_step(before) == samples_in_step(now)) {
+    return differences.allowed.push_back(change);
+  }
+  differences.refused.push_back(fmt::format(
+      "{}, with {} samples in a step where there were {} (data.batch_size or train.accumulate can "
+      "make up for that)",
+      change, samples_in_step(now), samples_in_step(before)));
+}
+
 }  // namespace
+
+bool belongs_to_host(const std::string& key) {
+  static const std::set<std::string> paths{"data.root", "model.weights", "model.file"};
+  return paths.contains(key) || key == "train.gpu_memory_gib" || key == "data.stage_threads" ||
+         (is_harmless(key) && !key.starts_with("train."));
+}
 
 Differences compare_settings(const FlatSettings& before, const FlatSettings& now) {
   Differences differences;
+  const bool regrouped = number_in(before, kProcessesKey) != number_in(now, kProcessesKey);
+  if (regrouped) compare_steps(before, now, differences);
   for (const auto& [key, value] : now) {
+    if (regrouped && std::ranges::count(kStepFactors, key) > 0) continue;
     const auto old = before.find(key);
     if (old == before.end() || old->second == value) continue;
     auto& list = is_harmless(key)  ? differences.harmless

@@ -17,6 +17,12 @@ struct Differences {
   std::vector<std::string> refused;
 };
 
+// The entry of a run with several processes that says how many.
+constexpr const char* kProcessesKey = "processes";
+
+// Whether the ranks of one run may differ in it.
+bool belongs_to_host(const std::string& key);
+
 // A key that only one side has was added by another release, and is passed over.
 Differences compare_settings(const FlatSettings& before, const FlatSettings& now);
 

@@ -1,1 +1,1 @@
-ferry_module(train USES optim)
+ferry_module(train USES optim dist)

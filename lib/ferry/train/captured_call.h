@@ -51,12 +51,6 @@ class CapturedCall {
     return true;
   }
 
- private:
-  static bool are_alike(const at::Tensor* one, const at::Tensor* other) {
-    if (!one->defined() || !other->defined()) return one->defined() == other->defined();
-    return one->sizes() == other->sizes() && one->scalar_type() == other->scalar_type();
-  }
-
   bool has_form_of(const Batches& batches) const {
     if (batches.size() != fixed_.size()) return false;
     for (size_t at = 0; at < batches.size(); ++at) {
@@ -66,6 +60,12 @@ class CapturedCall {
       }
     }
     return true;
+  }
+
+ private:
+  static bool are_alike(const at::Tensor* one, const at::Tensor* other) {
+    if (!one->defined() || !other->defined()) return one->defined() == other->defined();
+    return one->sizes() == other->sizes() && one->scalar_type() == other->scalar_type();
   }
 
   Batches fixed_;

@@ -3,9 +3,12 @@
 
 #include <ATen/core/Tensor.h>
 
+#include <array>
+#include <cmath>
 #include <optional>
 
 #include <ferry/base/stopwatch.h>
+#include <ferry/dist/ranks.h>
 #include <ferry/run/progress.h>
 #include <ferry/tensor/gpu.h>
 
@@ -15,17 +18,26 @@ namespace ferry {
 // order, so the sums do not depend on when it looked.
 class LossMeter {
  public:
-  void add(const at::Tensor& loss) {
+  void add(const at::Tensor& loss, int64_t samples) {
+    samples_ += samples;
     if (!pending_.defined()) pending_ = loss.new_empty({kCapacity});
     pending_.select(0, count_++).copy_(loss.reshape({}));
   }
 
   bool full() const { return count_ == kCapacity; }
 
-  void move_into(Progress& progress) {
+  // A step's loss is the mean of the ranks', and its samples are theirs together.
+  void move_into(Progress& progress, Ranks& ranks) {
     if (count_ == 0) return;
-    const at::Tensor losses = pending_.narrow(0, 0, count_).cpu().to(at::kDouble);
-    for (const double loss : c10::ArrayRef(losses.const_data_ptr<double>(), count_)) {
+    const at::Tensor sums =
+        pending_.new_empty({count_ + 1}, at::device(at::kCPU).dtype(at::kDouble));
+    sums.narrow(0, 0, count_).copy_(pending_.narrow(0, 0, count_).cpu());
+    auto* const values = sums.mutable_data_ptr<double>();
+    values[count_] = static_cast<double>(std::exchange(samples_, 0));
+    ranks.sum(sums);
+    progress.current.samples += static_cast<int64_t>(values[count_]);
+    for (const double sum : c10::ArrayRef(values, count_)) {
+      const double loss = sum / ranks.size();
       if (std::isfinite(loss)) {
         progress.current.loss_sum += loss;
         ++progress.current.loss_count;
@@ -41,6 +53,7 @@ class LossMeter {
   static constexpr int64_t kCapacity = 4096;
   at::Tensor pending_;
   int64_t count_ = 0;
+  int64_t samples_ = 0;
 };
 
 // How long the device that trains stands idle for want of a batch.
@@ -57,7 +70,13 @@ class DataWaitMeter {
     seconds_ += host_.seconds();
   }
 
-  double take_seconds() { return gpu_ ? gpu_->take_seconds() : std::exchange(seconds_, 0); }
+  // The longest of any rank, since the others wait for that one.
+  double take_seconds(Ranks& ranks) {
+    const double own = gpu_ ? gpu_->take_seconds() : std::exchange(seconds_, 0);
+    std::array<int64_t, 1> nanoseconds{std::llround(own * 1e9)};
+    ranks.max(nanoseconds);
+    return static_cast<double>(nanoseconds[0]) / 1e9;
+  }
 
  private:
   std::optional<StreamIdleClock> gpu_;

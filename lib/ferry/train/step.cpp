@@ -2,6 +2,7 @@
 
 #include <c10/core/GradMode.h>
 
+#include <ferry/dist/ranks.h>
 #include <ferry/optim/update.h>
 #include <ferry/tensor/autocast.h>
 #include <ferry/tensor/state.h>
@@ -35,6 +36,7 @@ TrainStep::TrainStep(Model model, Loss loss, const OptimizerOptions& optimizer,
     : model_(std::move(model)),
       loss_(std::move(loss)),
       options_(options),
+      parallel_(std::in_place, options.group, model_.parameters(), model_.buffers()),
       optimizer_(model_.parameters(), optimizer, model_.buffers()),
       scaler_(options.device, {.enabled = options.precision == Precision::fp16}) {
   // Without a graph the model may be anyone's, and write to its weights in ways that leave no
@@ -54,7 +56,9 @@ at::Tensor TrainStep::compute(const Batches& batches) {
     }
     check_loss(loss);
     if (batches.size() > 1) loss = loss.div(std::ssize(batches));
-    scaler_.scale(loss).backward();
+    // The scaler looks at the ranks' mean, so all see the same overflows.
+    const at::Tensor scaled = scaler_.scale(loss);
+    parallel_ && &batch == &batches.back() ? parallel_->backward(scaled) : scaled.backward();
     mean = mean.defined() ? mean.add(loss.detach()) : loss.detach();
   }
   scaler_.step(optimizer_);
@@ -71,6 +75,7 @@ void TrainStep::prepare(const Batches& batches) {
     optimizer_.zero_grad();
     restore(state(), before);
     HalfWeights::refresh(optimizer_);
+    ranks_of(options_.group).before_capture();
     captured_.emplace([this](const Batches& fixed) { captured_loss_ = compute(fixed); }, batches,
                       nullptr);
   } catch (const c10::OutOfMemoryError&) {
@@ -79,11 +84,11 @@ void TrainStep::prepare(const Batches& batches) {
   restore_generators(options_.device, generators);
 }
 
-const at::Tensor& TrainStep::run(const Batches& batches, double lr) {
+const at::Tensor& TrainStep::run(const Batches& batches, double lr, bool eagerly) {
   prepare(batches);
   optimizer_.set_lr(lr);
   HalfWeights::refresh(optimizer_);
-  if (captured_ && captured_->replay(batches)) return captured_loss_;
+  if (captured_ && !eagerly && captured_->replay(batches)) return captured_loss_;
   try {
     eager_loss_ = compute(batches);
   } catch (const c10::OutOfMemoryError&) {
@@ -105,6 +110,8 @@ NamedTensors TrainStep::state() const {
 
 // Tries ever smaller batches for real, in a graph where the run would use one.
 void TrainStep::explain_out_of_memory(const Batches& batches) {
+  // The other ranks take no part in this.
+  parallel_.reset();
   const int64_t size = batches.front().size();
   const std::string problem = c10::str("the GPU ran out of memory with a batch of ", size);
   for (int64_t parts = 2; size / parts >= 2; parts *= 2) {

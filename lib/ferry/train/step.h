@@ -2,6 +2,7 @@
 
 #include <optional>
 
+#include <ferry/dist/data_parallel.h>
 #include <ferry/optim/grad_scaler.h>
 #include <ferry/optim/optimizer.h>
 #include <ferry/train/captured_call.h>
@@ -14,6 +15,8 @@ struct StepOptions {
   // Not `automatic`.
   Precision precision = Precision::fp32;
   bool cuda_graph = false;
+  // A graph needs it to use NCCL, or to be this process alone.
+  Group group;
 };
 
 // Forward, loss, backward, scaler and optimizer for a model that is on its device: on a GPU,
@@ -27,7 +30,11 @@ class TrainStep {
   void prepare(const Batches& batches);
 
   // One update from the mean gradient of `batches`. Their mean loss is good until the next call.
-  const at::Tensor& run(const Batches& batches, double lr);
+  // If one rank does not fit its graph, all must run `eagerly`.
+  const at::Tensor& run(const Batches& batches, double lr, bool eagerly = false);
+  bool fits_graph(const Batches& batches) const {
+    return !captured_ || captured_->has_form_of(batches);
+  }
 
   // All that a step changes, but for the random generators.
   NamedTensors state() const;
@@ -43,6 +50,8 @@ class TrainStep {
   Model model_;
   Loss loss_;
   StepOptions options_;
+  // Before the optimizer, which copies the weights that this has made alike.
+  std::optional<DataParallel> parallel_;
   Optimizer optimizer_;
   GradScaler scaler_;
   std::optional<CapturedCall> captured_;

@@ -9,14 +9,18 @@
 #include <ferry/base/text.h>
 #include <ferry/config/keys.h>
 #include <ferry/config/write.h>
+#include <ferry/dist/packet.h>
 #include <ferry/run/display.h>
 #include <ferry/run/folder.h>
+#include <ferry/run/resume_rules.h>
 #include <ferry/run/saver.h>
 #include <ferry/run/schedule.h>
 #include <ferry/tensor/math_modes.h>
 #include <ferry/tensor/state.h>
+#include <ferry/train/batch_share.h>
 #include <ferry/train/meters.h>
 #include <ferry/train/precision.h>
+#include <ferry/train/rank_state.h>
 #include <ferry/train/validator.h>
 #include <ferry/train/weight_keeper.h>
 
@@ -40,21 +44,34 @@ DeclareKeys keys_of(OptimizerOptions& optimizer, TrainOptions& train) {
   };
 }
 
+// Every rank must take as many steps.
+int64_t common_batches(Ranks& ranks, const BatchSource& share) {
+  std::array<int64_t, 1> negated{-share.batches_per_epoch()};
+  ranks.max(negated);
+  ranks.together([&] {
+    if (negated[0] < 0) return;
+    throw InputError("there are no training batches" +
+                     std::string(ranks.size() > 1 ? " for some of the processes" : ""));
+  });
+  return -negated[0];
+}
+
 }  // namespace
 
-// One call of `fit`.
+// One call of `fit`. Where there are several ranks, all take the same path through it.
 class Trainer::Fit {
  public:
   Fit(Trainer& trainer, const StepOptions& step_options, BatchSource& train, BatchSource* val,
       RunFolder* folder)
       : trainer_(trainer),
         options_(trainer.options_),
-        train_(train),
-        val_(val),
+        ranks_(ranks_of(step_options.group)),
+        train_(train, ranks_.rank(), ranks_.size()),
         folder_(folder),
         device_(step_options.device),
-        accumulate_(std::min<int64_t>(options_.accumulate, train.batches_per_epoch())),
-        steps_per_epoch_(train.batches_per_epoch() / accumulate_),
+        batches_per_epoch_(common_batches(ranks_, train_)),
+        accumulate_(std::min<int64_t>(options_.accumulate, batches_per_epoch_)),
+        steps_per_epoch_(batches_per_epoch_ / accumulate_),
         epochs_(options_.epochs.value_or(1)),
         last_step_(std::min(options_.max_steps > 0 ? options_.max_steps : INT64_MAX,
                             epochs_ * steps_per_epoch_)),
@@ -63,10 +80,18 @@ class Trainer::Fit {
         weights_(trainer.model_),
         data_wait_(device_),
         display_(epochs_, steps_per_epoch_, last_step_) {
-    if (folder != nullptr) {
-      saver_.emplace(*folder);
-      if (const std::optional<Checkpoint> checkpoint = folder->take_checkpoint()) load(*checkpoint);
+    if (val != nullptr && validator_.can_share()) {
+      val_.emplace(*val, ranks_.rank(), ranks_.size());
+    } else if (val != nullptr) {
+      val_.emplace(*val, 0, 1);
+      if (ranks_.size() > 1) log::info("rank 0 validates alone, because the metric has no `merge`");
     }
+    if (folder != nullptr) saver_.emplace(*folder);
+    const std::optional<Checkpoint> checkpoint =
+        send_checkpoint(ranks_, folder != nullptr ? folder->take_checkpoint() : std::nullopt);
+    ranks_.together([&] {
+      checkpoint ? load(*checkpoint) : restore_own_generators(ranks_.rank(), device_, {}, 0);
+    });
   }
 
   Metrics run() {
@@ -80,9 +105,16 @@ class Trainer::Fit {
         finish_epoch();
       }
       save(!cut_short);
-      if (saver_) saver_->wait();
+      sound_ = false;
+      ranks_.together([&] {
+        if (saver_) saver_->wait();
+      });
     } catch (const Error&) {
-      save_what_is_sound();
+      save_after_failure();
+      throw;
+    } catch (...) {
+      // The other ranks have it as an Error.
+      if (ranks_.failed_together()) save_after_failure();
       throw;
     }
     Metrics result = progress_.history.back();
@@ -92,10 +124,12 @@ class Trainer::Fit {
   }
 
  private:
-  bool has_epoch_left() const {
+  bool has_epoch_left() {
     if (progress_.current.steps > 0) return true;
     if (progress_.step >= last_step_) return false;
-    if (trainer_.last_epoch_ && !progress_.history.empty()) return false;
+    std::array<int64_t, 1> asked_to_stop{trainer_.last_epoch_};
+    ranks_.max(asked_to_stop);
+    if (asked_to_stop[0] != 0 && !progress_.history.empty()) return false;
     const int64_t since_best = progress_.finished_epochs() - progress_.best_epoch;
     if (options_.patience == 0 || !progress_.best_score || since_best < options_.patience)
       return true;
@@ -112,11 +146,25 @@ class Trainer::Fit {
     if (has_steps_left()) train_.start(progress_.finished_epochs(), epoch.steps * accumulate_);
     uncounted_.restart();
     while (has_steps_left()) {
-      throw_if_stopped();
-      take_step(next_batches());
+      // Ranks have clocks and signals of their own, so they vote before each step. The host runs
+      // ahead of a GPU, which hides the exchange.
+      const bool votes = ranks_.connected();
+      std::array<int64_t, 3> wishes{};
+      Batches batches;
+      ranks_.together(
+          [&] {
+            throw_if_stopped();
+            batches = next_batches();
+            if (votes)
+              wishes = {!step_.fits_graph(batches), is_time_to_report(), is_time_to_save()};
+          },
+          wishes);
+      const auto [eagerly, wants_report, wants_save] = wishes;
+      take_step(std::exchange(batches, {}), eagerly != 0);
       const int64_t every = options_.checkpoint_every_steps;
-      if (losses_.full() || since_report_.seconds() >= ProgressDisplay::kIntervalSeconds) report();
-      if ((every > 0 && progress_.step % every == 0) || is_time_to_save()) {
+      if (losses_.full() || (votes ? wants_report != 0 : is_time_to_report())) report();
+      if ((every > 0 && progress_.step % every == 0) ||
+          (votes ? wants_save != 0 : is_time_to_save())) {
         read_meters();
         save();
       }
@@ -136,7 +184,7 @@ class Trainer::Fit {
     return batches;
   }
 
-  void take_step(const Batches& batches) {
+  void take_step(const Batches& batches, bool eagerly) {
     sound_ = false;
     const bool first = !std::exchange(started_, true);
     if (first) {
@@ -147,11 +195,12 @@ class Trainer::Fit {
       uncounted_.restart();
     }
     const double factor = lr_factor(options_.schedule, progress_.step, steps_per_epoch_, epochs_);
-    const at::Tensor& loss = step_.run(batches, *trainer_.optimizer_.lr * factor);
-    losses_.add(loss);
+    const at::Tensor& loss = step_.run(batches, *trainer_.optimizer_.lr * factor, eagerly);
+    int64_t samples = 0;
+    for (const Batch& batch : batches) samples += batch.size();
+    losses_.add(loss, samples);
     ++progress_.step;
     ++progress_.current.steps;
-    for (const Batch& batch : batches) progress_.current.samples += batch.size();
     sound_ = true;
     if (first) {
       train_.settled();
@@ -163,14 +212,15 @@ class Trainer::Fit {
 
   // The only place where the host waits for training steps.
   void read_meters() {
-    losses_.move_into(progress_);
-    progress_.current.data_wait_seconds += data_wait_.take_seconds();
+    losses_.move_into(progress_, ranks_);
+    progress_.current.data_wait_seconds += data_wait_.take_seconds(ranks_);
     progress_.current.seconds += uncounted_.seconds();
     uncounted_.restart();
     if (progress_.non_finite_streak >= kNonFiniteStepsAllowed) {
       sound_ = false;
-      throw_diverged(c10::str("the loss has not been finite since step ",
-                              progress_.step - progress_.non_finite_streak + 1));
+      const int64_t since = progress_.step - progress_.non_finite_streak + 1;
+      ranks_.together(
+          [&] { throw_diverged(c10::str("the loss has not been finite since step ", since)); });
     }
   }
 
@@ -194,7 +244,7 @@ class Trainer::Fit {
                     {"images_per_second", static_cast<double>(epoch.samples) / epoch.seconds},
                     {"data_wait_fraction", std::min(epoch.data_wait_seconds / epoch.seconds, 1.0)}};
     if (options_.precision == Precision::fp16) metrics["loss_scale"] = step_.scaler().get_scale();
-    if (val_ != nullptr) {
+    if (val_) {
       log::status("validating");
       const Stopwatch validation;
       const auto averaged = use_averaged_weights();
@@ -202,6 +252,8 @@ class Trainer::Fit {
       metrics["val_seconds"] = validation.seconds();
     }
     weights_.call(trainer_.on_epoch_end_, metrics);
+    // The best epoch, and so an early stop, must be the same for all.
+    metrics = unpack<Metrics>(ranks_.broadcast(pack(metrics)));
 
     const std::optional<double> score = validator_.score(metrics);
     if (score && (!progress_.best_score || *score > *progress_.best_score)) {
@@ -228,6 +280,10 @@ class Trainer::Fit {
 
   double total_seconds() const { return earlier_seconds_ + clock_.seconds(); }
 
+  bool is_time_to_report() const {
+    return since_report_.seconds() >= ProgressDisplay::kIntervalSeconds;
+  }
+
   bool is_time_to_save() const {
     const double interval = 60 * options_.checkpoint_every_minutes;
     return trainer_.checkpoint_requested_ || (interval > 0 && since_save_.seconds() >= interval);
@@ -238,9 +294,11 @@ class Trainer::Fit {
     since_save_.restart();
     // A failure from here on is not worth a second attempt.
     sound_ = false;
-    if (has_nan(step_.state())) {
+    ranks_.together([&] {
+      if (!has_nan(step_.state())) return;
       throw_diverged(c10::str("the model holds NaN after step ", progress_.step));
-    }
+    });
+    RawTensors generators = gather_generators(ranks_, device_);
     if (saver_) {
       // Before the next copy is made, so that memory holds only one.
       saver_->wait();
@@ -249,7 +307,7 @@ class Trainer::Fit {
         progress_.seconds = total_seconds();
         job.progress = progress_;
         job.state = snapshot(step_.state());
-        job.state.merge(snapshot_generators(device_));
+        job.state.merge(generators);
         for (const auto& [name, tensor] : best_weights_) job.state["best/" + name] = tensor;
       }
       const bool state_has_them = with_checkpoint && trainer_.optimizer_.ema == 0;
@@ -260,13 +318,20 @@ class Trainer::Fit {
     sound_ = true;
   }
 
+  void save_after_failure() {
+    if (!sound_) return;
+    // A checkpoint takes all ranks.
+    if (ranks_.failed_together()) return ranks_.despite_failure([this] { save_what_is_sound(); });
+    if (saver_ && !ranks_.connected()) save_what_is_sound();
+  }
+
   void save_what_is_sound() {
-    if (!saver_ || !sound_) return;
     try {
       if (progress_.step > saved_step_) {
         if (progress_.current.steps > 0) read_meters();
         save();
       }
+      if (!saver_) return;
       saver_->wait();
       if (progress_.step > 0) log::info("saved a checkpoint at step " + human_count(saved_step_));
     } catch (const Error& failure) {
@@ -276,12 +341,12 @@ class Trainer::Fit {
 
   void load(const Checkpoint& checkpoint) {
     restore(step_.state(), checkpoint.tensors);
-    restore_generators(device_, checkpoint.tensors);
+    restore_own_generators(ranks_.rank(), device_, checkpoint.tensors, checkpoint.progress.step);
     progress_ = checkpoint.progress;
     if (progress_.step !=
         progress_.finished_epochs() * steps_per_epoch_ + progress_.current.steps) {
       throw InputError("the checkpoint was trained with another number of steps in an epoch",
-                       "resume with the same data, batch size and accumulation");
+                       "resume with the same data, and as many samples in a step");
     }
     saved_step_ = progress_.step;
     earlier_seconds_ = progress_.seconds;
@@ -293,10 +358,12 @@ class Trainer::Fit {
 
   Trainer& trainer_;
   const TrainOptions& options_;
-  BatchSource& train_;
-  BatchSource* val_;
+  Ranks& ranks_;
+  BatchShare train_;
+  std::optional<BatchShare> val_;
   RunFolder* folder_;
   const at::Device device_;
+  const int64_t batches_per_epoch_;
   const int64_t accumulate_;
   const int64_t steps_per_epoch_;
   const int64_t epochs_;
@@ -327,7 +394,8 @@ Trainer::Trainer(Model model, Task task, const OptimizerOptions& optimizer, Trai
     : model_(std::move(model)),
       task_(std::move(task)),
       optimizer_(with_defaults(optimizer)),
-      options_(std::move(options)) {
+      options_(std::move(options)),
+      group_(std::make_shared<Group>()) {
   check_options(keys_of(optimizer_, options_));
   if (!task_.loss) throw InputError("the task has no loss");
   if (options_.resume && options_.run_dir.empty()) throw InputError("`resume` needs a `run_dir`");
@@ -350,19 +418,33 @@ void Trainer::on_progress(std::function<void()> callback) {
   on_progress_.push_back(std::move(callback));
 }
 
+void Trainer::set_group(const Group& group) { group_ = std::make_shared<Group>(group); }
+
 Metrics Trainer::fit(BatchSource& train, BatchSource* val) {
-  if (options_.run_dir.empty()) return fit(train, val, nullptr);
-  RunFolder folder({.dir = options_.run_dir,
-                    .resume = options_.resume,
-                    .settings = write_flat(keys_of(optimizer_, options_))});
-  return fit(train, val, &folder);
+  Ranks& ranks = ranks_of(*group_);
+  std::optional<RunFolder> folder;
+  ranks.together([&] {
+    if (options_.run_dir.empty() || ranks.rank() > 0) return;
+    FlatSettings settings = write_flat(keys_of(optimizer_, options_));
+    if (ranks.size() > 1) settings[kProcessesKey] = std::to_string(ranks.size());
+    folder.emplace(
+        RunOptions{.dir = options_.run_dir, .resume = options_.resume, .settings = settings});
+  });
+  return fit(train, val, folder ? &*folder : nullptr);
 }
 
-Metrics Trainer::fit(BatchSource& train, BatchSource* val, RunFolder* folder) {
+Metrics Trainer::fit(BatchSource& train, BatchSource* val, RunFolder* folder) try {
   const auto forget_request = c10::make_scope_exit([this] { last_epoch_ = false; });
-  if (train.batches_per_epoch() < 1) throw InputError("there are no training batches");
+  Ranks& ranks = ranks_of(*group_);
   const at::Device device = train.device();
   options_.precision = resolve_precision(options_.precision, device);
+  if (ranks.connected()) {
+    std::vector<std::string> facts{val != nullptr ? "validation" : "no validation"};
+    for (const auto& [key, value] : write_flat(keys_of(optimizer_, options_))) {
+      facts.push_back(c10::str(key, ": ", value));
+    }
+    ranks.require_same(facts);
+  }
   MathModes::Switches switches;
   if (options_.deterministic) switches = {.deterministic = true, .tune_cudnn = false};
   if (options_.precision == Precision::tf32) switches.tf32 = true;
@@ -373,10 +455,15 @@ Metrics Trainer::fit(BatchSource& train, BatchSource* val, RunFolder* folder) {
   const bool in_double = !parameters.empty() && parameters[0].second.scalar_type() == at::kDouble;
   model_.to(device, in_double ? at::kDouble : at::kFloat);
   model_.set_training(true);
+  const bool can_capture = ranks.connected() ? ranks.use_device(device) : device.is_cuda();
   const StepOptions step_options{.device = device,
                                  .precision = options_.precision,
-                                 .cuda_graph = device.is_cuda() && options_.cuda_graph == true};
+                                 .cuda_graph = can_capture && options_.cuda_graph == true,
+                                 .group = *group_};
   return Fit(*this, step_options, train, val, folder).run();
+} catch (...) {
+  ranks_of(*group_).abandon();
+  throw;
 }
 
 }  // namespace ferry

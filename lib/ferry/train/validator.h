@@ -11,13 +11,19 @@ class Validator {
  public:
   Validator(Model model, Task task, const StepOptions& options);
 
-  // `val_loss` and the task's metrics; empty if there was no sample.
+  // Whether each rank can take a share of the batches. Otherwise rank 0 takes them all.
+  bool can_share() const { return !task_.metric || task_.metric->state(); }
+
+  // `val_loss` and the task's metrics, the same on all ranks; empty if there was no sample.
   Metrics run(BatchSource& batches, const CapturedCall* share_memory_with = nullptr);
 
   // Higher is better.
   std::optional<double> score(const Metrics& metrics) const;
 
  private:
+  // Both return the samples.
+  int64_t add_all(BatchSource& batches, const CapturedCall* share_memory_with);
+  int64_t merge_ranks(int64_t own_samples);
   void add(const Batch& batch);
   void reset();
 

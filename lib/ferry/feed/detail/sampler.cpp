@@ -1,8 +1,14 @@
 #include <ferry/feed/detail/sampler.h>
 
+#include <fmt/core.h>
+
+#include <algorithm>
 #include <map>
 #include <numeric>
 #include <utility>
+
+#include <ferry/base/error.h>
+#include <ferry/base/text.h>
 
 namespace ferry::detail {
 namespace {
@@ -35,8 +41,18 @@ std::vector<uint32_t> epoch_order(const Dataset& dataset, const LoaderOptions& o
   return order;
 }
 
-int64_t Share::count_of(int64_t batches, Split split) const {
-  return (split == Split::training ? batches : batches + processes - 1 - rank) / processes;
+int64_t Share::count_batches(size_t samples, int batch_size, Split split) const {
+  if (rank < 0 || rank >= processes) {
+    throw InputError(fmt::format("{} processes have no rank {}", processes, rank));
+  }
+  const size_t remainder = split == Split::validation ? batch_size - 1 : 0;
+  const int64_t batches = std::max<int64_t>(1, (samples + remainder) / batch_size);
+  if (split == Split::validation) return (batches + processes - 1 - rank) / processes;
+  if (batches >= processes) return batches / processes;
+  throw InputError(
+      fmt::format("{} training samples do not make a batch of {} for each of {} processes",
+                  human_count(samples), batch_size, processes),
+      "lower data.batch_size, which counts one process's samples, or use fewer processes");
 }
 
 std::vector<uint32_t> Share::samples_of(std::vector<uint32_t> order, size_t batch_size) const {

@@ -34,7 +34,8 @@ struct Share {
   // Which of the epoch's batches the share's own batch `own` is.
   int64_t number_of(int64_t own) const { return own * processes + rank; }
   // Training gives all processes equally many, and validation leaves none out.
-  int64_t count_of(int64_t batches, Split split) const;
+  // No training batch for each, or a rank out of range, is an InputError.
+  int64_t count_batches(size_t samples, int batch_size, Split split) const;
   std::vector<uint32_t> samples_of(std::vector<uint32_t> order, size_t batch_size) const;
 };
 

@@ -26,7 +26,7 @@ constexpr std::chrono::seconds kPatienceAtExit{2};
 Schedule::Schedule(std::shared_ptr<const Dataset> dataset, const LoaderOptions& options,
                    Split split, Delivery delivery)
     : shop(std::move(dataset), options, split, delivery),
-      batches_per_epoch_(count_batches(shop.dataset->size(), options.batch_size, split)),
+      batches_per_epoch_(share_.count_batches(shop.dataset->size(), options.batch_size, split)),
       slots_(shop.ring.batch_count()),
       started_(split == Split::training),
       warming_(started_ && delivery == Delivery::planned && *options.prefetch > 0),
@@ -37,11 +37,6 @@ Schedule::Schedule(std::shared_ptr<const Dataset> dataset, const LoaderOptions& 
     free_.push_back(&slot);
   }
   for (auto& sample : current_samples_) sample = kNoSample;
-}
-
-int64_t Schedule::count_batches(size_t samples, int batch_size, Split split) {
-  const size_t remainder = split == Split::validation ? batch_size - 1 : 0;
-  return std::max<int64_t>(1, (samples + remainder) / batch_size);
 }
 
 Position Schedule::after(Position position) const {
@@ -204,18 +199,8 @@ void Schedule::restart_at(Position position) {
 }
 
 void Schedule::share(Share share) {
-  if (share.rank < 0 || share.rank >= share.processes) {
-    throw InputError(fmt::format("{} processes have no rank {}", share.processes, share.rank));
-  }
-  const size_t samples = shop.dataset->size();
   const int64_t batches =
-      share.count_of(count_batches(samples, shop.options.batch_size, shop.split), shop.split);
-  if (batches == 0 && shop.split == Split::training) {
-    throw InputError(
-        fmt::format("{} training samples do not make a batch of {} for each of {} processes",
-                    human_count(samples), shop.options.batch_size, share.processes),
-        "lower data.batch_size, which counts one process's samples, or use fewer processes");
-  }
+      share.count_batches(shop.dataset->size(), shop.options.batch_size, shop.split);
   const std::lock_guard lock(mutex_);
   if (std::exchange(share_, share) == share) return;
   batches_per_epoch_ = batches;

@@ -20,8 +20,6 @@ class Schedule {
   Schedule(std::shared_ptr<const Dataset> dataset, const LoaderOptions& options, Split split,
            Delivery delivery);
 
-  static int64_t count_batches(size_t samples, int batch_size, Split split);
-
   // The body of a worker's thread; returns after `quit`.
   void work(int worker, DeviceDecoder* decoder);
   // Returns whether every worker had left its sample within a few seconds.
