@@ -1,0 +1,81 @@
+"""When one rank dies, fails or is stopped, all end with a message, and the run resumes."""
+
+import os
+import shlex
+import signal
+import subprocess
+from pathlib import Path
+
+import pytest
+from conftest import assert_same_run, read_until
+from ranks import RankTrainer, finish, start_checks
+from safetensors.numpy import load_file
+
+
+def pids_by_rank(process):
+    children = subprocess.check_output(["pgrep", "-P", str(process.pid)], text=True)
+    pids = {0: process.pid}
+    for pid in map(int, children.split()):
+        variables = Path(f"/proc/{pid}/environ").read_text().split("\0")
+        (rank,) = (entry[5:] for entry in variables if entry.startswith("RANK="))
+        pids[int(rank)] = pid
+    return pids
+
+
+def listening_addresses(pids):
+    lines = subprocess.check_output(["ss", "-ltnpH"], text=True).splitlines()
+    return [line.split()[3] for line in lines if any(f"pid={pid}," in line for pid in pids)]
+
+
+@pytest.fixture
+def words(digits):
+    data = [f"data.root={digits}", "data.batch_size=4", "augment.mixup=0.2", "device=cpu"]
+    return [*data, "model.options.dropout=0.3", "train.epochs=16", "--nproc=3"]
+
+
+def test_ranks_that_are_killed_or_stopped_resume_to_the_same_bytes(tmp_path, words):
+    train = RankTrainer(tmp_path)
+    train(*words, "run.dir=unbroken")
+    words += ["run.dir=run", "train.checkpoint_every_steps=4", "--resume"]
+
+    def interrupt(rank, number, code):
+        process = train.start(*words)
+        read_until(process, "run folder")
+        pids = pids_by_rank(process)
+        addresses = listening_addresses(pids.values())
+        read_until(process, "epoch ")
+        os.kill(pids[rank], number)
+        # Every rank holds the pipes, so all have ended when this returns.
+        said = finish(process, code, timeout=30)
+        assert len(addresses) > len(pids)
+        assert all(address.startswith("127.0.0.1:") for address in addresses), addresses
+        return said
+
+    said = interrupt(2, signal.SIGKILL, 1)
+    assert "\nerror: rank 2 was killed by signal 9" in "\n" + said
+    said = interrupt(0, signal.SIGKILL, -signal.SIGKILL)
+    assert "rank 1: error: rank 0 has died" in said
+    said = interrupt(1, signal.SIGTERM, 128 + signal.SIGTERM)
+    assert "saved a checkpoint" in said
+    command = shlex.split(said.partition("to carry on: ")[2])
+    subprocess.run(command, cwd=train.folder, env=train.env, check=True, capture_output=True)
+    assert_same_run(train, "run", "unbroken")
+
+
+def test_ranks_draw_their_own_dropout_and_agree_on_timed_checkpoints(tmp_path, words):
+    train = RankTrainer(tmp_path)
+    train(*words, "train.epochs=3", "train.checkpoint_every_minutes=0.0005", "run.dir=run")
+    checkpoints = sorted((tmp_path / "run/checkpoints").iterdir())
+    assert len(checkpoints) == 2
+    tensors = load_file(checkpoints[-1])
+    states = {tensors[f"{rank}random/cpu"].tobytes() for rank in ("", "rank1/", "rank2/")}
+    assert len(states) == 3
+
+
+def test_divergence_ends_all_ranks_with_one_message(train, small):
+    said = train(*small, "optimizer.lr=1e30", "data.batch_size=2", "--nproc=2", code=1).stderr
+    assert said.count("training has diverged") == 1
+
+
+def test_a_rank_that_leaves_early_is_named():
+    assert "rank 1 has left while the others need it" in finish(start_checks("departure", 3), 1)
