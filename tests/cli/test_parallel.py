@@ -114,7 +114,7 @@ def test_a_segmenter_with_batch_norm_is_staged_once_and_validated_as_eval_does(t
     findings = json.loads((train.folder / "run" / FINDINGS).read_text())
     assert sum(count for *_, count in findings["confusion"]) == 5 * 32 * 40
     assert len(findings["overlays"]) == 5
-    (pack,) = (train.folder / "cache").rglob("data")
+    (pack,) = (train.folder / "cache/data").rglob("data")
     assert pack.stat().st_size == sum(file.stat().st_size for file in root.rglob("*.png"))
 
 
@@ -133,6 +133,11 @@ def test_wrong_variables_and_unequal_options_are_named(tmp_path, words):
         ranks = [RankTrainer(tmp_path, RANK=rank, **meeting) for rank in range(3)]
         assert "RANK is `2`" in ranks[2](code=2).stderr
         assert "set MASTER_PORT to a free port" in ranks[0](code=2).stderr
-    processes = [rank.start(*words, f"seed={seed}") for seed, rank in enumerate(ranks[:2])]
+    processes = [
+        rank.start(*words, "data.batch_size=8", f"optimizer.lr={rate}")
+        for rate, rank in enumerate(ranks[:2], 1)
+    ]
     said = [finish(process, code=2) for process in processes]
-    assert "on rank 1: this rank has `seed: 1` where rank 0 has `seed: 0`" in said[0]
+    assert (
+        "on rank 1: this rank has `optimizer.lr: 2` where rank 0 has `optimizer.lr: 1`" in said[0]
+    )

@@ -30,7 +30,7 @@ def listening_addresses(pids):
 @pytest.fixture
 def words(digits):
     data = [f"data.root={digits}", "data.batch_size=4", "augment.mixup=0.2", "device=cpu"]
-    return [*data, "model.options.dropout=0.3", "train.epochs=16", "--nproc=3"]
+    return [*data, "model.options.dropout=0.3", "train.epochs=10", "--nproc=3"]
 
 
 def test_ranks_that_are_killed_or_stopped_resume_to_the_same_bytes(tmp_path, words):

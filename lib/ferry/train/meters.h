@@ -3,11 +3,13 @@
 
 #include <ATen/core/Tensor.h>
 
+#include <algorithm>
 #include <array>
 #include <cmath>
 #include <optional>
 
 #include <ferry/base/stopwatch.h>
+#include <ferry/dist/packet.h>
 #include <ferry/dist/ranks.h>
 #include <ferry/run/progress.h>
 #include <ferry/tensor/gpu.h>
@@ -29,14 +31,17 @@ class LossMeter {
   // A step's loss is the mean of the ranks', and its samples are theirs together.
   void move_into(Progress& progress, Ranks& ranks) {
     if (count_ == 0) return;
-    const at::Tensor sums =
-        pending_.new_empty({count_ + 1}, at::device(at::kCPU).dtype(at::kDouble));
-    sums.narrow(0, 0, count_).copy_(pending_.narrow(0, 0, count_).cpu());
-    auto* const values = sums.mutable_data_ptr<double>();
-    values[count_] = static_cast<double>(std::exchange(samples_, 0));
-    ranks.sum(sums);
-    progress.current.samples += static_cast<int64_t>(values[count_]);
-    for (const double sum : c10::ArrayRef(values, count_)) {
+    const at::Tensor own = pending_.narrow(0, 0, count_).cpu().to(at::kDouble);
+    const auto* first = own.const_data_ptr<double>();
+    const std::string packet = pack(std::exchange(samples_, 0), std::vector(first, first + count_));
+    // Gloo's own sum would add the ranks in an order that depends on `count_`.
+    std::vector<double> sums(count_);
+    for (const std::string& bytes : ranks.gather(packet)) {
+      PacketReader rank(bytes);
+      progress.current.samples += rank.get<int64_t>();
+      std::ranges::transform(sums, rank.get<std::vector<double>>(), sums.begin(), std::plus());
+    }
+    for (const double sum : sums) {
       const double loss = sum / ranks.size();
       if (std::isfinite(loss)) {
         progress.current.loss_sum += loss;
