@@ -26,6 +26,7 @@ def started(folder, digits):
     built_in.env |= variables
     data = [f"data.root={digits}", "device=cuda", "train.epochs=3"]
     fp16 = [*data, "data.batch_size=16", "train.precision=fp16", "train.deterministic=true"]
+    data.append("optimizer.clip_norm=1")
     processes = {
         "graph": start_checks("graph", 1, env=plain.env),
         "loops on nccl": start_checks(OWN_LOOPS, 1, env=plain.env),

@@ -184,7 +184,7 @@ class Census : public Metric {
   Metrics compute() const override {
     double bits = 0;
     for (const at::Tensor& numbers : seen_)
-      bits += numbers.to(at::kDouble).exp2().sum().item<double>();
+      bits += numbers.cpu().to(at::kDouble).exp2().sum().item<double>();
     return {{"bits", bits}};
   }
   std::string score_name() const override { return "bits"; }
