@@ -33,6 +33,14 @@ struct Launch {
 };
 std::vector<Launch> launches;
 
+const char* kind_of(const std::string& kernel) {
+  if (kernel.starts_with("ferry::filter_") || kernel.starts_with("ferry::weight_shares_")) {
+    return "depthwise";
+  }
+  if (kernel.starts_with("ferry::")) return "other fused layers";
+  return kernel.starts_with("at::") ? "ATen" : "cuDNN and cuBLAS";
+}
+
 void lend_buffer(uint8_t** buffer, size_t* size, size_t* most_records) {
   *size = size_t{8} << 20;
   *buffer = static_cast<uint8_t*>(std::aligned_alloc(8, *size));
@@ -43,7 +51,10 @@ void read_buffer(CUcontext /*context*/, uint32_t /*stream*/, uint8_t* buffer, si
                  size_t filled) {
   for (CUpti_Activity* record = nullptr;
        cuptiActivityGetNextRecord(buffer, filled, &record) == CUPTI_SUCCESS;) {
-    if (record->kind != CUPTI_ACTIVITY_KIND_CONCURRENT_KERNEL) continue;
+    if (record->kind != CUPTI_ACTIVITY_KIND_CONCURRENT_KERNEL &&
+        record->kind != CUPTI_ACTIVITY_KIND_KERNEL) {
+      continue;
+    }
     const auto* kernel = reinterpret_cast<const CUpti_ActivityKernel10*>(record);
     std::string name = c10::demangle(kernel->name);
     for (const std::string noise : {"void ", "(anonymous namespace)::", "kernels::", "native::"}) {
@@ -55,17 +66,19 @@ void read_buffer(CUcontext /*context*/, uint32_t /*stream*/, uint8_t* buffer, si
   std::free(buffer);
 }
 
-void print_profile(Graph& graph, bool timeline) {
+void print_profile(const std::function<void()>& step, bool timeline) {
+  // Kernels that overlap slow each other, so outside a timeline they run one at a time.
+  const auto kind = timeline ? CUPTI_ACTIVITY_KIND_CONCURRENT_KERNEL : CUPTI_ACTIVITY_KIND_KERNEL;
   cuptiActivityRegisterCallbacks(lend_buffer, read_buffer);
-  cuptiActivityEnable(CUPTI_ACTIVITY_KIND_CONCURRENT_KERNEL);
+  cuptiActivityEnable(kind);
   // Tracing slows the first replay.
   for (int replay = 0; replay < 3; ++replay) {
     launches.clear();
-    graph.replay();
+    step();
     synchronize(at::kCUDA);
     cuptiActivityFlushAll(CUPTI_ACTIVITY_FLAG_FLUSH_FORCED);
   }
-  cuptiActivityDisable(CUPTI_ACTIVITY_KIND_CONCURRENT_KERNEL);
+  cuptiActivityDisable(kind);
   std::ranges::sort(launches, {}, &Launch::start);
 
   std::map<std::string, std::pair<double, int>> by_name;
@@ -74,9 +87,7 @@ void print_profile(Graph& graph, bool timeline) {
     const double microseconds = static_cast<double>(launch.end - launch.start) / 1e3;
     by_name[launch.name].first += microseconds;
     by_name[launch.name].second += 1;
-    by_author[launch.name.starts_with("ferry::") ? "Ferry"
-              : launch.name.starts_with("at::")  ? "ATen"
-                                                 : "cuDNN and cuBLAS"] += microseconds;
+    by_author[kind_of(launch.name)] += microseconds;
     if (timeline)
       fmt::print("at {:7.0f} {:6.1f} {:.90}\n",
                  static_cast<double>(launch.start - launches[0].start) / 1e3, microseconds,
@@ -157,7 +168,11 @@ int profile(const std::vector<std::string>& words) {
   const double ready = since_start.seconds();
   fmt::print("{} at batch {}: {:.3f} ms without the optimizer; ready after {:.1f} s; peak {} MiB\n",
              words[0], batch, median_milliseconds(graph), ready, gpu_memory_peak(device) >> 20);
-  if (!has("quiet")) print_profile(graph, has("timeline"));
+  if (has("timeline")) {
+    print_profile([&] { graph.replay(); }, true);
+  } else {
+    print_profile(step, false);
+  }
   return 0;
 }
 
