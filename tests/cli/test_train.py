@@ -38,6 +38,12 @@ def test_weights_load_into_torchvision(train, digits):
     assert model.bn1.num_batches_tracked == 1
 
 
+def test_few_photos_from_scratch_are_pointed_to_fine_tuning(train, small):
+    words = [*small, "train.max_steps=1"]
+    assert "finetune.yaml" in train(*words, "augment.crop=random_resized").stderr
+    assert "finetune.yaml" not in train(*words).stderr
+
+
 def test_the_saved_config_repeats_the_run(train, small):
     train(*small, "run.dir=first", "seed=5", "optimizer.name=adamw", "optimizer.lr=auto")
     train("run.dir=second", config="first/config.yaml")

@@ -17,6 +17,7 @@
 #include <ferry/experiment/gathering.h>
 #include <ferry/experiment/run_data.h>
 #include <ferry/experiment/run_watch.h>
+#include <ferry/models/fitting.h>
 #include <ferry/platform/windows_path.h>
 #include <ferry/report/reporter.h>
 #include <ferry/run/folder.h>
@@ -71,6 +72,13 @@ std::optional<Weights> open_initial_weights(Settings& settings) {
   return weights;
 }
 
+bool is_few_photos_from_scratch(const Settings& settings, const RunData& data) {
+  constexpr int64_t kPlenty = 50'000;
+  return settings.task == ModelKind::classification && is_built_in(settings.model) &&
+         settings.weights.empty() && data.train_loader != nullptr &&
+         settings.loader.augment.crop == Crop::random_resized && data.train_samples < kPlenty;
+}
+
 void announce(const Settings& settings, const Model& model, const RunData& data) {
   int64_t parameters = 0;
   for (const auto& [name, weight] : model.parameters()) {
@@ -87,6 +95,9 @@ void announce(const Settings& settings, const Model& model, const RunData& data)
                         *settings.train.epochs, human_count(data.train->batches_per_epoch()),
                         settings.optimizer.kind == OptimizerKind::sgd ? "SGD" : "AdamW",
                         *settings.optimizer.lr));
+  if (is_few_photos_from_scratch(settings, data)) {
+    log::info("tip        with this few photos, --config finetune.yaml usually does far better");
+  }
 }
 
 std::vector<std::string> skipped_names(Ranks& ranks, const RunData& data) {

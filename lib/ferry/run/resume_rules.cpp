@@ -36,13 +36,10 @@ bool is_harmless(const std::string& key) {
 
 bool is_allowed(const std::string& key) {
   // A dataset that has only moved is told from another by the `dataset.` entries.
-  static const std::set<std::string> keys{"data.root",
-                                          "model.file",
-                                          "optimizer.lr",
-                                          "optimizer.clip_norm",
-                                          "optimizer.weight_decay",
-                                          "train.precision",
-                                          "train.deterministic"};
+  static const std::set<std::string> keys{"data.root",           "data.nvjpeg",
+                                          "model.file",          "optimizer.lr",
+                                          "optimizer.clip_norm", "optimizer.weight_decay",
+                                          "train.precision",     "train.deterministic"};
   return keys.contains(key) || key.starts_with("schedule.");
 }
 
