@@ -2,6 +2,7 @@
 
 import os
 import shlex
+import shutil
 import signal
 import subprocess
 from pathlib import Path
@@ -70,6 +71,22 @@ def test_ranks_draw_their_own_dropout_and_agree_on_timed_checkpoints(tmp_path, w
     tensors = load_file(checkpoints[-1])
     states = {tensors[f"{rank}random/cpu"].tobytes() for rank in ("", "rank1/", "rank2/")}
     assert len(states) == 3
+
+
+def test_bad_files_on_any_rank_are_listed_and_too_many_end_in_a_checkpoint(tmp_path, digits, words):
+    root = shutil.copytree(digits, tmp_path / "data")
+    broken = sorted(root.rglob("*.png"))[::20]
+    for file in broken:
+        file.write_bytes(b"not an image")
+    train = RankTrainer(tmp_path)
+    # With nothing read ahead, the limit is passed only after some steps.
+    words += [f"data.root={root}", "data.prefetch=0", "train.epochs=2", "run.dir=run", "--resume"]
+    said = train(*words, "data.max_unreadable=0.01", code=2).stderr
+    assert said.count("images cannot be read") == 1
+    assert "saved a checkpoint at step" in said
+    shutil.rmtree(tmp_path / "run")
+    train(*words, "data.max_unreadable=0.5")
+    assert sorted(train.summary("run")["skipped_files"]) == sorted(map(str, broken))
 
 
 def test_divergence_ends_all_ranks_with_one_message(train, small):

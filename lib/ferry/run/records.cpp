@@ -20,8 +20,8 @@ std::string text_of(const Json& json, int indent = -1) {
 Json json_of(const Metrics& metrics, const std::map<std::string, std::string>& facts = {}) {
   Json json(facts);
   for (const auto& [name, value] : metrics) {
-    const bool is_count =
-        name == "epoch" || name == "step" || name == "batch" || name == "best_epoch";
+    const bool is_count = name == "epoch" || name == "step" || name == "batch" ||
+                          name == "best_epoch" || name == "processes";
     json[name] = is_count ? Json(std::llround(value)) : Json(value);
   }
   return json;

@@ -5,6 +5,7 @@
 
 #include <ferry/base/error.h>
 #include <ferry/base/log.h>
+#include <ferry/base/stop.h>
 
 namespace ferry::detail {
 namespace {
@@ -13,6 +14,7 @@ using namespace std::chrono_literals;
 constexpr auto kPollInterval = 100ms;
 // c10d may notice a loss before the lifeline, which knows more.
 constexpr auto kTimeForNews = 3s;
+constexpr auto kTimeToConnect = 5min;
 constexpr const char* kNetworkHint =
     "let the hosts reach one another on all ports; GLOO_SOCKET_IFNAME names the interface to use";
 constexpr const char* kNcclHint = "NCCL_DEBUG=INFO shows more, and FERRY_NCCL=0 uses Gloo instead";
@@ -91,7 +93,14 @@ std::shared_ptr<Backend> Link::connect(const char* name, const char* hint,
   std::packaged_task<std::shared_ptr<Backend>()> task(std::move(work));
   auto result = task.get_future();
   std::thread(std::move(task)).detach();
-  while (result.wait_for(kPollInterval) != std::future_status::ready) throw_if_broken();
+  for (int polls = 1; result.wait_for(kPollInterval) != std::future_status::ready; ++polls) {
+    if (const int signal = stop_signal()) report({Failure::Kind::stop, signal});
+    if (polls * kPollInterval >= kTimeToConnect) {
+      report({.message = std::string(name) + " has not connected the ranks in five minutes",
+              .hint = hint});
+    }
+    throw_if_broken();
+  }
   try {
     return result.get();
   } catch (const std::exception&) {
