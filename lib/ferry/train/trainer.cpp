@@ -145,31 +145,32 @@ class Trainer::Fit {
     weights_.call(trainer_.on_epoch_begin_, progress_.finished_epochs());
     if (has_steps_left()) train_.start(progress_.finished_epochs(), epoch.steps * accumulate_);
     uncounted_.restart();
-    while (has_steps_left()) {
-      // Ranks have clocks and signals of their own, so they vote before each step. The host runs
-      // ahead of a GPU, which hides the exchange.
-      const bool votes = ranks_.connected();
-      std::array<int64_t, 3> wishes{};
-      Batches batches;
-      ranks_.together(
-          [&] {
-            throw_if_stopped();
-            batches = next_batches();
-            if (votes)
-              wishes = {!step_.fits_graph(batches), is_time_to_report(), is_time_to_save()};
-          },
-          wishes);
-      const auto [eagerly, wants_report, wants_save] = wishes;
-      take_step(std::exchange(batches, {}), eagerly != 0);
-      const int64_t every = options_.checkpoint_every_steps;
-      if (losses_.full() || (votes ? wants_report != 0 : is_time_to_report())) report();
-      if ((every > 0 && progress_.step % every == 0) ||
-          (votes ? wants_save != 0 : is_time_to_save())) {
-        read_meters();
-        save();
-      }
-    }
+    while (has_steps_left()) advance();
     read_meters();
+  }
+
+  // One step, and whatever is due after it. Ranks have clocks and signals of their own, so they
+  // vote on that beforehand; the host runs ahead of a GPU, which hides the exchange.
+  void advance() {
+    const bool votes = ranks_.connected();
+    std::array<int64_t, 3> wishes{};
+    Batches batches;
+    const auto get_ready = [&] {
+      throw_if_stopped();
+      batches = next_batches();
+      if (votes) wishes = {!step_.fits_graph(batches), is_time_to_report(), is_time_to_save()};
+    };
+    ranks_.together(get_ready, wishes);
+    const auto [eagerly, wants_report, wants_save] = wishes;
+    take_step(std::exchange(batches, {}), eagerly != 0);
+
+    if (losses_.full() || (votes ? wants_report != 0 : is_time_to_report())) report();
+    const int64_t every = options_.checkpoint_every_steps;
+    const bool is_save_step = every > 0 && progress_.step % every == 0;
+    if (is_save_step || (votes ? wants_save != 0 : is_time_to_save())) {
+      read_meters();
+      save();
+    }
   }
 
   Batches next_batches() {
