@@ -2,7 +2,6 @@
 #pragma once
 
 #include <cstdint>
-#include <cstring>
 #include <map>
 #include <string>
 #include <string_view>
@@ -80,7 +79,7 @@ class PacketReader {
 
   template <PlainValue T>
   void fill(T& value) {
-    std::memcpy(&value, take(sizeof value).data(), sizeof value);
+    take(sizeof value).copy(reinterpret_cast<char*>(&value), sizeof value);
   }
   void fill(std::string_view& text) { text = take(get<size_t>()); }
   void fill(std::string& text) { text = get<std::string_view>(); }
