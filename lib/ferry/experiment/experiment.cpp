@@ -57,7 +57,7 @@ FlatSettings identity_of(Settings settings, const RunData& data) {
 std::string repeatable_config(Settings settings) {
   // A run is never overwritten, so a repeat needs a folder of its own.
   settings.run_dir.clear();
-  const std::string yaml = write_yaml([&](Keys& keys) { declare(keys, settings); });
+  std::string yaml = write_yaml([&](Keys& keys) { declare(keys, settings); });
   if (settings.processes == 1) return yaml;
   return fmt::format("# Repeat it with {} processes: each takes a batch of this size.\n{}",
                      settings.processes, yaml);
