@@ -7,6 +7,7 @@
 #include <csignal>
 #include <fstream>
 #include <sstream>
+#include <thread>
 
 #include <ferry/ferry.h>
 
@@ -361,7 +362,8 @@ TEST_CASE("a loss whose weight changes each epoch trains right on a GPU by defau
 
   // The first epoch's weight is 0, so a graph would learn nothing.
   const test::TempDir folder;
-  const Summary summary = Experiment(Config::load(table_config(folder))).run();
+  const Summary summary =
+      Experiment(Config::load(table_config(folder), {"train.precision=fp32"})).run();
   CHECK(summary.metrics.at("val_loss") < 0.5);
   CHECK_CONTAINS(text_of(folder / "run/config.yaml"), "cuda_graph: false");
 }

@@ -6,20 +6,19 @@ import json
 import pytest
 
 torch = pytest.importorskip("torch")
-torchvision = pytest.importorskip("torchvision")
 load_file = pytest.importorskip("safetensors.torch").load_file
 Image = pytest.importorskip("PIL.Image")
 pytestmark = pytest.mark.filterwarnings("ignore")
 
 SIDE = 32
-QUICK = [f"data.image_size={SIDE}", "data.batch_size=8", "optimizer.name=adamw", "device=cpu"]
+QUICK = [f"data.image_size={SIDE}", "data.batch_size=8", "optimizer.name=adamw"]
 QUICK += ["augment.crop=none", "data.mean=0.5", "data.std=0.25", "optimizer.lr=0.002"]
 
 
 def make(name):
     torch.manual_seed(0)
     if name == "shufflenet":
-        return torchvision.models.shufflenet_v2_x0_5(num_classes=3)
+        return pytest.importorskip("torchvision").models.shufflenet_v2_x0_5(num_classes=3)
     timm = pytest.importorskip("timm")
     if name == "vit":
         shape = {"img_size": SIDE, "patch_size": 8, "depth": 2}
@@ -51,6 +50,7 @@ def train(ferry, photos, tmp_path):
     def train(file, *words, run="run", status=0):
         words = [f"model.file={file}", f"data.root={photos}", f"run.dir={tmp_path / run}", *words]
         config = ["--config", "resnet18.yaml", "model.name=torchscript", *QUICK]
+        config += [] if "device=cuda" in words else ["device=cpu"]
         return ferry("train", *config, *words, status=status)
 
     return train
@@ -80,7 +80,7 @@ def test_trains_and_loads_back_into_the_python_class(ferry, train, photos, tmp_p
     ferry("predict", tmp_path / "run", tmp_path / "squares", "--out", out, "device=cpu")
     with (out / "predictions.csv").open(encoding="utf-8-sig") as table:
         rows = list(csv.reader(table))[1:]
-    to_tensor = torchvision.transforms.ToTensor()
+    to_tensor = pytest.importorskip("torchvision").transforms.ToTensor()
     images = torch.stack([to_tensor(Image.open(row[0])) for row in rows])
     with torch.no_grad():
         scores = model.eval()((images - 0.5) / 0.25)
@@ -111,7 +111,22 @@ def test_a_model_that_calls_view_trains_with_frozen_layers_but_is_not_exported(
     assert "torch.onnx.export" in refusal.stderr
 
 
+@pytest.mark.skipif(not torch.cuda.is_available(), reason="no GPU")
+def test_on_a_gpu_it_runs_eagerly_unless_asked_and_a_graph_changes_nothing(train, tmp_path):
+    torch.manual_seed(0)
+    layers = torch.nn
+    model = layers.Sequential(layers.Conv2d(3, 8, 3, 2), layers.BatchNorm2d(8), layers.ReLU())
+    model.extend([layers.Conv2d(8, 8, 3, 2), layers.Flatten(), layers.Linear(8 * 7 * 7, 3)])
+    words = [script(model, tmp_path / "model.pt"), "device=cuda", "train.epochs=8"]
+    assert "CUDA graph a step" not in train(*words, "train.deterministic=true").stderr
+    train(*words, "train.deterministic=true", "train.cuda_graph=true", run="graph")
+    eager, captured = summary_of(tmp_path / "run"), summary_of(tmp_path / "graph")
+    assert eager["train_loss"] < 0.8
+    assert captured["train_loss"] == pytest.approx(eager["train_loss"], rel=1e-3)
+
+
 def test_a_torchvision_segmenter_that_returns_a_dict_trains(ferry, tmp_path):
+    torchvision = pytest.importorskip("torchvision")
     make_segmenter = torchvision.models.segmentation.lraspp_mobilenet_v3_large
     model = make_segmenter(weights_backbone=None, num_classes=11)
     words = ["model.name=torchscript", f"model.file={script(model, tmp_path / 'model.pt')}"]

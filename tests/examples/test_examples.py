@@ -78,6 +78,11 @@ def test_own_dataset_trains_evaluates_and_repeats(run, tmp_path):
     assert "data.options.noise: 60 -> 10" in run("example_own_dataset", *resume, code=2).stderr
 
 
+def test_own_dataset_trains_in_two_processes(run):
+    result = run("example_own_dataset", *CONFIG, "--nproc", "2", cpu=True)
+    assert float(re.search(r"val_accuracy ([\d.]+)%", result.stdout)[1]) > 95
+
+
 def test_own_dataset_predicts_and_names_itself_to_carry_on(run, tmp_path):
     image = pytest.importorskip("PIL.Image")
     words = [*CONFIG, "run.dir=run", "train.epochs=1000"]
