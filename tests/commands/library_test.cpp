@@ -170,6 +170,7 @@ TEST_CASE("a holder, with tensors, a bare loss and a metric that should fall, le
 }
 
 TEST_CASE("a model takes several inputs, gives several outputs, or is called by a function") {
+  torch::manual_seed(0);
   const Tensor x = torch::randn({5, 3, 4});
   const Tensor y = torch::randn({5, 3, 2});
   nn::Bilinear bilinear(4, 2, 6);
@@ -232,6 +233,28 @@ TEST_CASE("batches of tensors are shuffled by seed and epoch alone, and validati
   CHECK_CONTAINS(test::input_error_of([&] { whole({numbers, numbers.slice(0, 1)}); }), "[22]");
 }
 
+TEST_CASE("a torch::data dataset gives batches, with its transforms") {
+  namespace data = torch::data;
+  struct Squares : data::Dataset<Squares> {
+    data::Example<> get(size_t index) override {
+      const Tensor number = torch::full({1}, static_cast<double>(index));
+      return {number, number.square()};
+    }
+    std::optional<size_t> size() const override { return 7; }
+  };
+  const auto negate = data::transforms::TensorLambda<>([](const Tensor& x) { return -x; });
+  TensorBatches plain(Squares(), {.batch_size = 7}, Split::validation, torch::kCPU);
+  TensorBatches mapped(Squares().map(negate).map(data::transforms::Stack<>()), {.batch_size = 7},
+                       Split::validation, torch::kCPU);
+  const Tensor numbers = torch::arange(7, torch::kFloat).unsqueeze(1);
+  const Batch first = plain.next().value();
+  const Batch second = mapped.next().value();
+  CHECK(first.inputs.equal(numbers));
+  CHECK(first.targets.equal(numbers.square()));
+  CHECK(second.inputs.equal(-numbers));
+  CHECK(second.targets.equal(numbers.square()));
+}
+
 TEST_CASE("mistakes in a user's options and loss are named") {
   const nn::Linear net(4, 1);
   TensorBatches batches = whole(sums(8));
@@ -249,6 +272,7 @@ namespace {
 
 // The weight is a number on the host, which a CUDA graph would freeze.
 void check_changing_loss(torch::Device device) {
+  torch::manual_seed(0);
   const Batch samples = sums(16);
   nn::Linear net(4, 1);
   const auto twin = std::dynamic_pointer_cast<nn::LinearImpl>(net->clone());
@@ -302,6 +326,7 @@ void check_callbacks_that_write_weights(torch::Device device, Precision precisio
 
 // Against a twin on libtorch's own operators that is given the same weights afresh.
 void check_own_loop_that_writes_weights(torch::Device device, torch::ScalarType dtype) {
+  torch::manual_seed(0);
   const Tensor images = torch::randn({16, 12, 12, 8}, device).permute({0, 3, 1, 2});
   const auto net = std::make_shared<FusedNet>();
   net->to(device);

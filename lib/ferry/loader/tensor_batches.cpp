@@ -1,5 +1,6 @@
 #include <ferry/loader/tensor_batches.h>
 
+#include <ATen/ops/stack.h>
 #include <ATen/ops/tensor.h>
 
 #include <algorithm>
@@ -42,6 +43,11 @@ TensorBatches::Fetch rows_of(const Batch& samples) {
 }
 
 }  // namespace
+
+Batch detail::stacked(const std::vector<at::Tensor>& inputs,
+                      const std::vector<at::Tensor>& targets) {
+  return {at::stack(inputs), at::stack(targets)};
+}
 
 TensorBatches::TensorBatches(const Batch& samples, const TensorBatchOptions& options, Split split,
                              at::Device device)

@@ -4,6 +4,7 @@
 
 #include <cstdint>
 #include <functional>
+#include <memory>
 #include <optional>
 #include <span>
 #include <vector>
@@ -18,6 +19,28 @@ struct TensorBatchOptions {
   /// With the epoch, decides the order of training.
   uint64_t seed = 0;
 };
+
+namespace detail {
+
+Batch stacked(const std::vector<at::Tensor>& inputs, const std::vector<at::Tensor>& targets);
+
+// From what a `torch::data` dataset's `get_batch` returns, with or without its Stack transform.
+template <class Examples>
+Batch batch_of(const Examples& examples) {
+  if constexpr (requires { examples.target; }) {
+    return {examples.data, examples.target};
+  } else {
+    std::vector<at::Tensor> inputs;
+    std::vector<at::Tensor> targets;
+    for (const auto& example : examples) {
+      inputs.push_back(example.data);
+      targets.push_back(example.target);
+    }
+    return stacked(inputs, targets);
+  }
+}
+
+}  // namespace detail
 
 /// Batches of samples that are no images, on a device:
 ///
@@ -36,6 +59,17 @@ class TensorBatches : public BatchSource {
   /// For samples that are read, made or padded on demand, on the caller's thread.
   TensorBatches(int64_t samples, Fetch fetch, const TensorBatchOptions& options, Split split,
                 at::Device device);
+  /// For a `torch::data` dataset of known size whose examples have `data` and `target`.
+  template <class TorchDataset>
+    requires requires(TorchDataset dataset) { dataset.get_batch(std::vector<size_t>()); }
+  TensorBatches(TorchDataset dataset, const TensorBatchOptions& options, Split split,
+                at::Device device)
+      : TensorBatches(static_cast<int64_t>(dataset.size().value_or(0)), nullptr, options, split,
+                      device) {
+    fetch_ = [own = std::make_shared<TorchDataset>(std::move(dataset))](auto indices) {
+      return detail::batch_of(own->get_batch(std::vector<size_t>(indices.begin(), indices.end())));
+    };
+  }
 
   at::Device device() const override { return device_; }
   int64_t batches_per_epoch() const override;
