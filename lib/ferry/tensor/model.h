@@ -87,6 +87,7 @@ Outputs call_forward(Handle& module, const Batch& batch, const Taken&... taken) 
   // Copies, since a `forward` may take them by reference or by value, const or not.
   if constexpr (requires(Taken... copies) { module->forward(copies...); }) {
     if (sizeof...(Taken) > batch.more_inputs.size()) {
+      // NOLINTNEXTLINE(performance-unnecessary-value-param)
       return [&](Taken... copies) { return outputs_of(module->forward(copies...)); }(taken...);
     }
   }
