@@ -22,6 +22,7 @@ TEST_CASE("a rejected size is respelt as it was meant") {
   CHECK(respell_wsl_size("8192mb") == "8GB");
   CHECK_FALSE(respell_wsl_size("50%"));
   CHECK_FALSE(respell_wsl_size("nan"));
+  CHECK_FALSE(respell_wsl_size("999999999 t"));
 }
 
 TEST_CASE(".wslconfig is read in each encoding that Windows saves") {

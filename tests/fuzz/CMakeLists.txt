@@ -12,7 +12,7 @@ if(FERRY_SANITIZE MATCHES fuzzer)
 else()
   add_library(ferry_fuzz_driver OBJECT seeded_driver.cpp)
 endif()
-target_link_libraries(ferry_fuzz_driver PUBLIC ferry_data ferry_feed ferry_run)
+target_link_libraries(ferry_fuzz_driver PUBLIC ferry_data ferry_doctor ferry_feed ferry_run)
 
 add_custom_target(fuzzers)
 file(GLOB targets CONFIGURE_DEPENDS RELATIVE "${CMAKE_CURRENT_SOURCE_DIR}" *_target.cpp)
@@ -27,3 +27,7 @@ foreach(source IN LISTS targets)
       WORKING_DIRECTORY "${PROJECT_SOURCE_DIR}")
   endif()
 endforeach()
+
+# Their modules need libtorch, which these files do not.
+target_sources(fuzz_packet PRIVATE "${PROJECT_SOURCE_DIR}/lib/ferry/dist/detail/failure.cpp")
+target_sources(fuzz_plan_store PRIVATE "${PROJECT_SOURCE_DIR}/lib/ferry/ops/detail/plan_store.cpp")

@@ -81,6 +81,8 @@ class PacketReader {
   void fill(T& value) {
     take(sizeof value).copy(reinterpret_cast<char*>(&value), sizeof value);
   }
+  // A bool that holds any byte but 0 or 1 is undefined behaviour.
+  void fill(bool& flag) { flag = get<uint8_t>() != 0; }
   void fill(std::string_view& text) { text = take(get<size_t>()); }
   void fill(std::string& text) { text = get<std::string_view>(); }
   template <class First, class Second>

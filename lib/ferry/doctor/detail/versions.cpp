@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <array>
+#include <utility>
 
 #include <ferry/base/text.h>
 #include <ferry/doctor/detail/fields.h>
@@ -102,7 +103,9 @@ std::optional<Version> Version::parse(std::string_view text) {
   const auto pieces = split(text.substr(0, text.find_first_not_of("0123456789.")), '.');
   if (pieces.front().empty()) return std::nullopt;
   for (size_t at = 0; at < std::min(parts.size(), pieces.size()); ++at) {
-    parts[at] = static_cast<int>(leading_number(pieces[at]).value_or(0));
+    const int64_t part = leading_number(pieces[at]).value_or(0);
+    if (!std::in_range<int>(part)) return std::nullopt;
+    parts[at] = static_cast<int>(part);
   }
   return Version{parts[0], parts[1], parts[2]};
 }

@@ -197,6 +197,7 @@ std::optional<std::string> respell_wsl_size(std::string_view text) {
   const size_t power = unit.empty() ? 1 : std::string_view("mgt").find(unit.front());
   if (power == unit.npos) return std::nullopt;
   const int64_t megabytes = std::llround(number * std::pow(1024, power));
+  if (megabytes > static_cast<int64_t>(UINT64_MAX >> 20)) return std::nullopt;
   return megabytes % 1024 == 0 ? fmt::format("{}GB", megabytes / 1024)
                                : fmt::format("{}MB", megabytes);
 }
