@@ -1,5 +1,6 @@
 # The targets `bundle` and `bundle_with_tests`, which pack the programs for a machine that has the
 # same libtorch and nothing else of Ferry's. Include this before any program is defined.
+include("${CMAKE_CURRENT_LIST_DIR}/package/Targets.cmake")
 
 # In a bundle, lib/ holds the distribution's libraries, and `libtorch` is a link that use-torch makes.
 set(FERRY_BUNDLE_RPATH "$ORIGIN/../lib")
@@ -12,27 +13,11 @@ endforeach()
 list(REMOVE_DUPLICATES FERRY_BUNDLE_RPATH)
 list(APPEND CMAKE_BUILD_RPATH ${FERRY_BUNDLE_RPATH})
 
-# Appends the programs and run-time plug-ins defined in FOLDER, and below it, to the list `out`.
-function(ferry_list_binaries folder out)
-  get_directory_property(targets DIRECTORY "${folder}" BUILDSYSTEM_TARGETS)
-  foreach(target IN LISTS targets)
-    get_target_property(type ${target} TYPE)
-    if(type MATCHES "EXECUTABLE|MODULE_LIBRARY|SHARED_LIBRARY")
-      list(APPEND ${out} ${target})
-    endif()
-  endforeach()
-  get_directory_property(children DIRECTORY "${folder}" SUBDIRECTORIES)
-  foreach(child IN LISTS children)
-    ferry_list_binaries("${child}" ${out})
-  endforeach()
-  return(PROPAGATE ${out})
-endfunction()
-
 function(ferry_add_bundle name)
   set(files ${ARGN})
   list(TRANSFORM files REPLACE ".+" "$<TARGET_FILE:\\0>")
   add_custom_target(${name} VERBATIM DEPENDS ${ARGN} COMMAND "${CMAKE_COMMAND}"
-    "-DBINARIES=${files}" "-DRPATH=${FERRY_BUNDLE_RPATH}" "-DSTRIP=${CMAKE_STRIP}"
+    "-DBINARIES=${files}" "-DSTRIP=${CMAKE_STRIP}"
     "-DSOURCE=${PROJECT_SOURCE_DIR}" "-DBUILD=${PROJECT_BINARY_DIR}"
     "-DTORCH_VERSION=${FERRY_TORCH_VERSION}" "-DCUDA_MAJOR=${cuda_major}"
     -P "${PROJECT_SOURCE_DIR}/cmake/bundle/pack.cmake")

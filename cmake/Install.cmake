@@ -24,9 +24,14 @@ endif()
 
 # One RPATH serves the build tree too. Otherwise CMake would pad that one with empty entries, which
 # the loader takes for the working directory.
-set(run_path ${FERRY_BUNDLE_RPATH} ${FERRY_TORCH_LIBRARY_FOLDERS})
-list(REMOVE_DUPLICATES run_path)
 foreach(target IN LISTS binaries)
+  # conda's libtorch shares its folder with libraries that would displace the distribution's.
+  set(run_path "$ORIGIN/../lib")
+  ferry_links(${target} ferry_libtorch needs_libtorch)
+  if(needs_libtorch)
+    set(run_path ${FERRY_BUNDLE_RPATH} ${FERRY_TORCH_LIBRARY_FOLDERS})
+    list(REMOVE_DUPLICATES run_path)
+  endif()
   set_target_properties(${target} PROPERTIES BUILD_WITH_INSTALL_RPATH ON INSTALL_RPATH_USE_LINK_PATH ON
     INSTALL_RPATH "${run_path}")
 endforeach()
@@ -62,6 +67,7 @@ if(FERRY_WITH_TORCH)
   write_basic_package_version_file("${generated}/ferry-config-version.cmake" COMPATIBILITY AnyNewerVersion)
   install(FILES "${generated}/ferry-config.cmake" "${generated}/ferry-config-version.cmake"
     cmake/package/Consumer.cmake cmake/package/Import.cmake cmake/package/LibtorchSearch.cmake
+    cmake/package/Targets.cmake
     DESTINATION lib/cmake/ferry)
 
   block()

@@ -1,5 +1,6 @@
 # What ferry::ferry gives to, and asks of, the project that links it, whether Ferry is installed or a
 # subproject. The package promises CMake 3.22.
+include("${CMAKE_CURRENT_LIST_DIR}/Targets.cmake")
 
 # Links a file of libtorch's or of CUDA's.
 function(ferry_offer_library target file)
@@ -45,19 +46,37 @@ function(ferry_offer_libtorch target)
     cmake_path(GET file PARENT_PATH folder)
     list(APPEND folders "${folder}")
   endforeach()
-  ferry_offer_run_path(${target} ${folders})
+  ferry_add_run_path(${target} INTERFACE ${folders})
   # What libtorch itself needs (the driver, conda's libstdc++) is for the loader to find.
   target_link_libraries(${target} INTERFACE -Wl,--allow-shlib-undefined)
+  if(EXISTS "${arg_ROOT}/lib/libstdc++.so.6")
+    cmake_language(EVAL CODE "cmake_language(DEFER DIRECTORY [==[${CMAKE_SOURCE_DIR}]==] CALL
+      ferry_lend_libstdcxx [==[${arg_ROOT}/lib]==])")
+  endif()
+endfunction()
+
+# conda's libtorch needs the libstdc++ beside it, and the program decides which one a process gets.
+# One that reaches Ferry through a shared library's private link inherits none of the options above.
+function(ferry_lend_libstdcxx folder)
+  set(binaries "")
+  ferry_list_binaries("${CMAKE_SOURCE_DIR}" binaries)
+  foreach(target IN LISTS binaries)
+    ferry_links(${target} ferry::ferry uses_ferry)
+    if(uses_ferry)
+      ferry_add_run_path(${target} PRIVATE "${folder}")
+      target_link_options(${target} PRIVATE LINKER:--allow-shlib-undefined)
+    endif()
+  endforeach()
 endfunction()
 
 # Unlike the RPATH that CMake works out, this one stays when the project installs its programs.
-function(ferry_offer_run_path target)
+function(ferry_add_run_path target scope)
   set(folders ${ARGN})
   list(REMOVE_DUPLICATES folders)
   foreach(folder IN LISTS folders)
     if(NOT CMAKE_SKIP_RPATH AND NOT folder IN_LIST CMAKE_CXX_IMPLICIT_LINK_DIRECTORIES)
       # The slash keeps the linker from merging it with CMake's.
-      target_link_options(${target} INTERFACE "LINKER:-rpath,${folder}/")
+      target_link_options(${target} ${scope} "LINKER:-rpath,${folder}/")
     endif()
   endforeach()
 endfunction()

@@ -76,7 +76,7 @@ function(ferry_import)
   set_target_properties(ferry::ferry PROPERTIES IMPORTED_SONAME "${arg_SONAME}"
     IMPORTED_LOCATION "${arg_PREFIX}/lib/${arg_SONAME}")
   target_include_directories(ferry::ferry INTERFACE "${arg_PREFIX}/include")
-  ferry_offer_run_path(ferry::ferry "${arg_PREFIX}/lib")
+  ferry_add_run_path(ferry::ferry INTERFACE "${arg_PREFIX}/lib")
 
   set(cuda_headers "")
   foreach(library IN LISTS libraries)

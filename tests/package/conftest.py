@@ -12,6 +12,7 @@ import pytest
 
 ROOT = Path(__file__).resolve().parents[2]
 BUILD = Path(os.environ.get("FERRY_BIN", ROOT / "build/bin")).parent
+ADD = f"add_subdirectory([[{ROOT}]] ferry)\n"
 
 
 def run(*command, fails=False, **options):
@@ -55,6 +56,10 @@ def summary(folder):
 
 def run_path(file):
     return re.search(r"(?:rpath|runpath): \[(.*)\]", run("readelf", "-d", file))[1].split(":")
+
+
+def is_conda(torch):
+    return (torch / "conda-meta").exists()
 
 
 def check_consumer(program, folder, torch):
@@ -119,11 +124,12 @@ def torch():
 
 @pytest.fixture
 def own_torch(torch):
-    """The option with which find_package(Torch) finds it."""
+    """The options with which find_package(Torch) finds it."""
     toolkit = shutil.which("nvcc") or Path("/usr/local/cuda/bin/nvcc").exists()
     if (torch / "lib/libtorch_cuda.so").exists() and not toolkit:
         pytest.skip("Torch's own CMake package needs a CUDA toolkit")
-    return f"-DTorch_DIR={torch}/share/cmake/Torch"
+    protobuf = [f"-DProtobuf_ROOT={torch}"] if is_conda(torch) else []
+    return [f"-DTorch_DIR={torch}/share/cmake/Torch", *protobuf]
 
 
 @pytest.fixture(autouse=True)

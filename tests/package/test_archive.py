@@ -53,6 +53,11 @@ def test_nothing_leads_back_to_the_checkout(prefix):
             assert all(folder and not folder.startswith(f"{ROOT}/") for folder in folders), file
 
 
+@pytest.mark.parametrize("name", ["bin/ferry", "lib/libferry_opencv.so"])
+def test_what_needs_no_libtorch_takes_nothing_from_its_folder(prefix, name):
+    assert run_path(prefix / name) == ["$ORIGIN/../lib"]
+
+
 def test_only_the_public_headers_are_installed(prefix):
     named = re.findall(r"#include <(ferry/.*)>", (ROOT / "lib/ferry/ferry.h").read_text())
     installed = [str(file.relative_to(prefix / "include")) for file in prefix.rglob("*.h")]
@@ -96,7 +101,7 @@ def test_a_project_with_nothing_but_ferry(prefix, torch, tmp_path):
 @pytest.mark.parametrize("order", ["before", "after"])
 def test_a_project_with_its_own_torch(found, own_torch, torch, tmp_path, order):
     source, build = copy_consumer(tmp_path), tmp_path / "build"
-    options = [found, own_torch, f"-DOWN_TORCH={order}"]
+    options = [found, *own_torch, f"-DOWN_TORCH={order}"]
     assert "runtime search path" not in configure(source, build, *options)
     check_nothing_changed(source, build, *options)
     if order == "before":

@@ -1,10 +1,12 @@
 """Ferry as a subproject, fetched from a git repository that holds this working tree."""
 
 import os
+import re
 import shutil
 
 import pytest
 from conftest import (
+    ADD,
     BUILD,
     ROOT,
     check_consumer,
@@ -13,11 +15,10 @@ from conftest import (
     configure_text,
     copy_consumer,
     imitate_libtorch,
+    is_conda,
     read_cache,
     run,
 )
-
-ADD = f"add_subdirectory([[{ROOT}]] ferry)\n"
 
 
 @pytest.fixture(scope="module")
@@ -44,15 +45,24 @@ def as_this_build(fetched):
     launcher = f"env;CCACHE_BASEDIR={fetched};CCACHE_NOHASHDIR=1;CCACHE_DEPEND=1;ccache"
     options = [f"-DCMAKE_{language}_COMPILER_LAUNCHER={launcher}" for language in ("CXX", "CUDA")]
     same = ["CMAKE_BUILD_TYPE", "CMAKE_CXX_COMPILER", "CMAKE_CUDA_ARCHITECTURES"]
-    same += ["FERRY_WARNINGS_AS_ERRORS", "FERRY_BUILD_KERNELS"]
+    same += ["FERRY_WARNINGS_AS_ERRORS", "FERRY_BUILD_KERNELS", "CMAKE_PROJECT_ferry_INCLUDE"]
     options += [f"-D{name}={cache[name]}" for name in same if name in cache]
     return [*options, "-DCMAKE_CXX_FLAGS_RELEASE=-O2 -DNDEBUG"]
 
 
+def list_warnings(said, torch):
+    """But for CMake's rightful remark that conda's zlib stands in for the distribution's."""
+    zlib = r"runtime library \[libz\.so\.1\] in \S+ may be hidden by files in: \S+"
+    expected = rf"implicit directories: {zlib} Some of these"
+    warnings = said.split("Warning")[1:]
+    return [text for text in warnings if not (is_conda(torch) and re.search(expected, text))]
+
+
 def test_a_project_builds_ferry_and_trains(url, torch, tmp_path):
     source, first = copy_consumer(tmp_path), tmp_path / "first"
-    options = [url, f"-DCMAKE_PREFIX_PATH={torch}"]
-    assert "Warning" not in configure(source, first, *options)
+    # The project's own spdlog could not use the fmt in conda's prefix.
+    options = [url, f"-DCMAKE_PREFIX_PATH={torch}", f"-Dfmt_DIR={read_cache(BUILD)['fmt_DIR']}"]
+    assert list_warnings(configure(source, first, *options), torch) == []
     check_nothing_changed(source, first, *options)
 
     fetched = first / "_deps/ferry-src"
@@ -74,10 +84,10 @@ def test_a_project_builds_ferry_and_trains(url, torch, tmp_path):
 @pytest.mark.parametrize("order", ["before", "after"])
 def test_a_project_with_its_own_torch(url, own_torch, torch, tmp_path, order):
     source, build = copy_consumer(tmp_path), tmp_path / "build"
-    options = [url, own_torch, f"-DOWN_TORCH={order}"]
+    options = [url, *own_torch, f"-DOWN_TORCH={order}"]
     said = configure(source, build, *options)
     assert f": {torch} " in said
-    assert "runtime search path" not in said
+    assert [text for text in list_warnings(said, torch) if "runtime search path" in text] == []
     check_nothing_changed(source, build, *options)
     (study,) = run(
         "ninja", "-C", build, "-t", "commands", "-s", "CMakeFiles/study.dir/study.cpp.o"

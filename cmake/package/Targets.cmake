@@ -1,0 +1,36 @@
+# Questions about a project's targets. The package promises CMake 3.22.
+
+# Appends the programs and shared libraries defined in FOLDER, and below it, to the list `out`.
+function(ferry_list_binaries folder out)
+  get_directory_property(targets DIRECTORY "${folder}" BUILDSYSTEM_TARGETS)
+  foreach(target IN LISTS targets)
+    get_target_property(type ${target} TYPE)
+    if(type MATCHES "EXECUTABLE|MODULE_LIBRARY|SHARED_LIBRARY")
+      list(APPEND ${out} ${target})
+    endif()
+  endforeach()
+  get_directory_property(children DIRECTORY "${folder}" SUBDIRECTORIES)
+  foreach(child IN LISTS children)
+    ferry_list_binaries("${child}" ${out})
+  endforeach()
+  set(${out} "${${out}}" PARENT_SCOPE)
+endfunction()
+
+# Sets `out` to whether TARGET links LIBRARY, at any depth and even privately.
+function(ferry_links target library out)
+  set(pending ${target})
+  set(seen "")
+  while(NOT "${pending}" STREQUAL "" AND NOT library IN_LIST pending)
+    list(POP_FRONT pending name)
+    if(TARGET ${name} AND NOT name IN_LIST seen)
+      list(APPEND seen ${name})
+      get_property(own TARGET ${name} PROPERTY LINK_LIBRARIES)
+      get_property(offered TARGET ${name} PROPERTY INTERFACE_LINK_LIBRARIES)
+      # Generator expressions have no value yet, so every name in one counts.
+      string(REGEX MATCHALL "[-+.A-Za-z0-9_]+(::[-+.A-Za-z0-9_]+)*" names "${own};${offered}")
+      list(APPEND pending ${names})
+    endif()
+  endwhile()
+  string(COMPARE NOTEQUAL "${pending}" "" found)
+  set(${out} ${found} PARENT_SCOPE)
+endfunction()
