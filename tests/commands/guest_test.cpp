@@ -1,5 +1,6 @@
 // Ferry beside other code, which writes its weights and owns the process.
 #include <csignal>
+#include <sstream>
 #include <thread>
 
 #include "commands/library.h"
@@ -174,7 +175,7 @@ TEST_CASE("an experiment, a loader and a trainer leave the process as they found
 
   set_log_handler({});
   CHECK(std::ranges::count_if(lines, [](auto& line) { return line.starts_with("epoch 1/"); }) == 2);
-  CHECK_CONTAINS(text_of(folder / "run/train.log"), "epoch 1/");
+  CHECK_CONTAINS(read_file(folder / "run/train.log"), "epoch 1/");
   at::globalContext().setFloat32MatmulPrecision("highest");
   torch::set_num_threads(threads);
 }

@@ -1,11 +1,9 @@
-// The library as its users see it, through the public headers alone, and a sum to learn with it.
+// The library as its users see it, through the public headers, and a sum to learn with it.
 #pragma once
 
 #include <torch/torch.h>
 
-#include <fstream>
-#include <sstream>
-
+#include <ferry/base/files.h>
 #include <ferry/ferry.h>
 
 // libtorch has a CHECK of its own.
@@ -26,10 +24,6 @@ inline Batch sums(int count) {
 
 inline TensorBatches whole(const Batch& samples, torch::Device device = torch::kCPU) {
   return {samples, {.batch_size = static_cast<int>(samples.size())}, Split::validation, device};
-}
-
-inline std::string text_of(const std::filesystem::path& file) {
-  return (std::ostringstream() << std::ifstream(file).rdbuf()).str();
 }
 
 inline std::string error_of(const std::function<void()>& action) {

@@ -78,7 +78,7 @@ std::pair<int, std::string> run_main(const test::TempDir& folder, std::vector<st
   close(file);
   close(terminal);
   set_log_handler({});
-  return {code, said + text_of(folder / "printed")};
+  return {code, said + read_file(folder / "printed")};
 }
 
 }  // namespace
@@ -95,7 +95,7 @@ TEST_CASE("registered tensors, a model and a changing loss train, resume and eva
 
   CHECK(run_main(folder, {"--config", file, "device=cpu", "train.max_steps=22"}).first == 0);
   CHECK(run_main(folder, {"--config", file, "device=cpu", "--resume"}).first == 0);
-  CHECK((text_of(run + "/model.safetensors") == text_of(run + "2/model.safetensors")));
+  CHECK((read_file(run + "/model.safetensors") == read_file(run + "2/model.safetensors")));
 
   const std::string measured = run_main(folder, {"eval", run, "--json", "device=cpu"}).second;
   CHECK(std::stod(measured.substr(measured.rfind(':') + 1)) ==
@@ -104,7 +104,7 @@ TEST_CASE("registered tensors, a model and a changing loss train, resume and eva
   CHECK(code == 2);
   CHECK_CONTAINS(said, "`predict` is for models that classify or segment images");
 
-  std::string foreign = text_of(run + "/config.yaml");
+  std::string foreign = read_file(run + "/config.yaml");
   folder.write("run/config.yaml", foreign.replace(foreign.find("regressor"), 9, "elsewhere"));
   CHECK_CONTAINS(run_main(folder, {"eval", run}).second,
                  "needs model.name=elsewhere, which this program lacks");
@@ -142,5 +142,5 @@ TEST_CASE("a registered loss is not frozen into a CUDA graph by default", "[gpu]
   const Summary summary =
       Experiment(Config::load(table_config(folder), {"train.precision=fp32"})).run();
   CHECK(summary.metrics.at("val_loss") < 0.5);
-  CHECK_CONTAINS(text_of(folder / "run/config.yaml"), "cuda_graph: false");
+  CHECK_CONTAINS(read_file(folder / "run/config.yaml"), "cuda_graph: false");
 }
