@@ -70,11 +70,11 @@ endfunction()
 
 # A module uses only those before it. The target of loader/host is ferry_loader_host.
 set(FERRY_MODULES base command_line config platform formats image net staging data augment loader/host
-  run report doctor)
+  run report check doctor)
 if(FERRY_WITH_TORCH)
   list(APPEND FERRY_MODULES kernels tensor ops loader optim dist train models weights graph tasks
     experiment evaluate commands)
 endif()
 
 # These work on every byte or pixel. The rest only direct the work, so they are optimised less.
-set(FERRY_HOT_MODULES base image staging data augment loader_host kernels loader)
+set(FERRY_HOT_MODULES base image staging data augment loader_host check kernels loader)

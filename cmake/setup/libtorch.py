@@ -23,7 +23,7 @@ TO_COMPILE = ("cccl", "crt", "nvcc", "nvvm")
 TO_DECODE = ("nvjpeg",)
 TO_CROSS_CHECK = (
     *("numpy", "onnx", "onnxruntime", "pillow", "pycocotools", "pytest"),
-    *("safetensors", "scikit-learn", "tensorboard"),
+    *("safetensors", "scikit-learn", "tensorboard", "tifffile"),
 )
 
 

@@ -36,6 +36,14 @@ class Trainer:
         assert process.returncode == code, err
         return subprocess.CompletedProcess(process.args, code, out, err)
 
+    def ferry(self, *words, code=0):
+        command = [BIN / "ferry", *map(str, words)]
+        done = subprocess.run(
+            command, cwd=self.folder, env=self.env, capture_output=True, text=True, check=False
+        )
+        assert done.returncode == code, done.stderr
+        return done
+
     def summary(self, run):
         return json.loads((self.folder / run / "summary.json").read_text())
 

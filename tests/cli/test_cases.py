@@ -2,11 +2,10 @@
 
 import json
 import re
-import subprocess
 
 import numpy as np
 import pytest
-from conftest import BIN, write_blobs
+from conftest import write_blobs
 from make_cases import CASES, folders, picture, save, write
 from PIL import Image
 
@@ -16,11 +15,7 @@ def preview(train):
     """The log of `ferry preview`, and the label of each file that it shows."""
 
     def run(root, *words, config="mnist.yaml", code=0):
-        command = [BIN / "ferry", "preview", "--config", config, f"data.root={root}", *words]
-        done = subprocess.run(
-            command, cwd=train.folder, env=train.env, capture_output=True, text=True, check=False
-        )
-        assert done.returncode == code, done.stderr
+        done = train.ferry("preview", "--config", config, f"data.root={root}", *words, code=code)
         rows = [line.split("\t") for line in done.stdout.splitlines()]
         return done.stderr, {name.rsplit("/", 1)[1]: label for _, label, name in rows}
 
@@ -33,7 +28,8 @@ def case(preview, tmp_path):
         if not (tmp_path / "data").exists():
             CASES[name](tmp_path / "data")
         config = "unet.yaml" if name.startswith("seg_") else "mnist.yaml"
-        return preview(tmp_path / "data", *words, config=config, code=code)
+        root = tmp_path / ("data/data.zip" if name.startswith("zip_") else "data")
+        return preview(root, *words, config=config, code=code)
 
     return run
 
@@ -45,14 +41,16 @@ def mask_classes(log):
 @pytest.mark.parametrize(
     ("name", "words"),
     [
-        ("tiny_imagenet", "val has no class folders"),
         ("val_copied_from_train", "is a copy of"),
         ("folds", "fold_0, fold_1, fold_2, which seem to be parts"),
         ("masks_in_class_folders", "training images seem to be masks"),
         ("multi_label_list", "use multilabel.yaml"),
         ("official_split_file", "train_test_split.txt is not used"),
         ("rare_class", "so accuracy says little"),
-        ("rare_class", "validation has no image of defect"),
+        ("mixed_depth", "come out nearly black"),
+        ("tiff_alpha_band", "seems to be a band of data.*data.channels=4"),
+        ("wide_images", "cuts away the ends.*augment.crop=letterbox"),
+        ("seg_exif_half_turn", "turned by its EXIF orientation.*data.turn_masks"),
         ("labels_in_names", "taken from file names"),
         ("seg_second_masks", r"\)_mask_1.png is left out"),
         ("seg_stray_colours", "5 colours have only a few scattered pixels.*03.png"),
@@ -79,6 +77,56 @@ def test_labels_are_found(case, name, label_of):
     assert labels == {file: label_of(file) for file in labels}
 
 
+def test_a_rare_class_is_validated_on(case):
+    assert "defect" in case("rare_class", "--val")[1].values()
+
+
+def test_tiny_imagenets_list_labels_its_validation_split(case):
+    log, labels = case("tiny_imagenet", "--val")
+    assert labels == {f"val_{i}.JPEG": f"n0{i % 2 + 1}" for i in range(10)}
+    assert "warning" not in log
+
+
+@pytest.mark.parametrize(
+    ("name", "encoding", "classes"),
+    [
+        ("list_in_cp1251", "cp1251", {"кошка", "собака"}),
+        ("zip_gbk", "gbk", {"猫", "狗"}),
+        ("zip_gbk_rare_characters", "gbk", {"貓", "陰謀"}),
+        ("zip_shift_jis", "cp932", {"表", "裏"}),
+    ],
+)
+def test_a_code_page_is_found_or_can_be_named(case, name, encoding, classes):
+    log, labels = case(name)
+    assert set(labels.values()) == classes or re.search("^warning: .*data.encoding", log, re.M)
+    log, labels = case(name, f"data.encoding={encoding}")
+    assert set(labels.values()) == classes
+    assert "warning" not in log
+
+
+def test_western_letters_are_not_taken_for_chinese(preview, listed):
+    root = listed("file,label", lambda i: f"p{i}.jpg,{('Größe', 'Farbe')[i % 2]}")
+    (root / "labels.csv").write_bytes((root / "labels.csv").read_text().encode("cp1252"))
+    assert set(preview(root)[1].values()) == {"Größe", "Farbe"}
+
+
+def test_a_zip_in_deflate64_says_to_extract_it(case):
+    assert re.search("Deflate64.*\nhint: .*(extract|unzip)", case("zip_deflate64", code=2)[0])
+
+
+def test_pets_has_its_classes_in_file_names(preview, tmp_path):
+    CASES["seg_pets"](tmp_path / "data")
+    for index in range(20):
+        save(picture(1), tmp_path / f"data/images/Maine_Coon_{index}.jpg")
+    assert set(preview(tmp_path / "data")[1].values()) == {"breed", "Maine_Coon"}
+
+
+def test_masks_in_class_folders_can_be_ignored(case):
+    log, _ = case("masks_in_class_folders", "data.ignore=[masks]")
+    assert "36 images for training" in log
+    assert "warning" not in log
+
+
 def test_classes_named_like_parts_stay_classes_beside_a_list(preview, tmp_path):
     folders(tmp_path / "data", names=("part_1", "part_2"))
     write(tmp_path / "data/prices.csv", "part,price", "part_1,3", "part_2,5")
@@ -96,6 +144,11 @@ def test_a_test_split_with_one_unknown_folder_is_left_out(case):
 @pytest.mark.parametrize(
     ("name", "words", "classes"),
     [
+        ("seg_carvana", [], ["background", "foreground"]),
+        ("seg_drive", [], ["background", "foreground"]),
+        ("seg_exif_quarter_turn", [], ["background", "foreground"]),
+        ("seg_int32_tiff", [], ["0", "1", "2"]),
+        ("seg_palette_tiff", [], ["background", "cat", "dog", "owl"]),
         ("seg_pets", [], ["1", "2", "3"]),
         ("seg_pets_with_names", [], ["pet (1)", "background (2)", "border (3)"]),
         ("seg_sparse_16_bit", [], ["100", "200", "7100"]),
@@ -129,6 +182,20 @@ def test_blurred_masks_stop_with_a_setting_that_reads_them(case, name, example, 
     assert len(mask_classes(case(name, *setting)[0])) == classes
 
 
+def test_drive_is_not_paired_with_its_field_of_view(case):
+    masks = case("seg_drive")[1]
+    assert len(masks) == 18
+    assert all(mask.endswith(f"1st_manual/{file[:2]}_manual1.png") for file, mask in masks.items())
+
+
+def test_a_list_pairs_images_with_masks(preview, tmp_path):
+    root = write_blobs(tmp_path / "data", 12)
+    rows = [f"images/{i}.png,masks/{11 - i}.png,{'val' if i < 3 else 'train'}" for i in range(12)]
+    write(root / "pairs.csv", "image,mask,split", *rows)
+    masks = preview(root / "pairs.csv", "--val", config="unet.yaml")[1]
+    assert masks == {f"{i}.png": f"{root}/masks/{11 - i}.png" for i in range(3)}
+
+
 def test_a_table_orders_joins_and_leaves_out_values(case):
     log, _ = case("seg_zero_is_void", "data.mask_values=[3, 0|1]", code=2)
     assert "has the value 2, which is not in data.mask_values" in log
@@ -141,8 +208,7 @@ def test_a_table_orders_joins_and_leaves_out_values(case):
 def test_predicted_masks_hold_the_datasets_own_values(train, tmp_path):
     CASES["seg_pets"](tmp_path / "data")
     train("data.root=data", "train.max_steps=2", "run.dir=run", config="unet.yaml")
-    command = [BIN / "ferry", "predict", "run", "data/images", "--out", "out"]
-    subprocess.run(command, cwd=tmp_path, env=train.env, check=True)
+    train.ferry("predict", "run", "data/images", "--out", "out")
     masks = [np.array(Image.open(file)) for file in tmp_path.glob("out/predicted_masks/*")]
     table = np.genfromtxt(tmp_path / "out/predictions.csv", delimiter=",", names=True)
     for value in (1, 2, 3):
@@ -151,12 +217,13 @@ def test_predicted_masks_hold_the_datasets_own_values(train, tmp_path):
         )
 
 
-def test_images_without_a_mask_can_be_left_out(preview, tmp_path):
+@pytest.mark.parametrize(("choice", "count"), [("skip", 10), ("background", 11)])
+def test_images_without_a_mask_can_be_left_out_or_kept(preview, tmp_path, choice, count):
     root = write_blobs(tmp_path / "data", 12)
     (root / "masks/3.png").unlink()
-    assert "data.skip_unmasked=true" in preview(root, config="unet.yaml", code=2)[0]
-    log, _ = preview(root, "data.skip_unmasked=true", config="unet.yaml")
-    assert "10 images for training, 1 for validation" in log
+    assert "data.missing_masks=" in preview(root, config="unet.yaml", code=2)[0]
+    log, _ = preview(root, f"data.missing_masks={choice}", config="unet.yaml")
+    assert f"{count} images for training, 1 for validation" in log
 
 
 @pytest.fixture

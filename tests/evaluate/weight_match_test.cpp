@@ -84,8 +84,9 @@ TEST_CASE("any other misfit is refused, with the tensor and the fix") {
   CHECK_CONTAINS(refusal(classifier(5), trunk() + Wanted{{"fc.weight", {5, 32}}}),
                  "fc.weight is 5 x 32 in the file and 5 x 8 in the model");
   Wanted other = classifier(5);
-  other[0].shape = {8, 1, 7, 7};
-  CHECK_CONTAINS(refusal(other, classifier(5)), "data.channels=3");
+  other[0].shape = {8, 4, 7, 7};
+  CHECK(match(other, classifier(5)).tensors.size() == 6);
+  CHECK_CONTAINS(refusal(classifier(5), other), "data.channels=4");
   other[0].shape = {8, 3, 3, 3};
   CHECK_CONTAINS(refusal(other, classifier(5)), "model.stem");
 }

@@ -1,5 +1,5 @@
 #include <ferry/image/detail/codecs.h>
-#include <ferry/image/detail/tiff_tags.h>
+#include <ferry/image/detail/exif.h>
 
 #include "target.h"
 
@@ -22,7 +22,7 @@ void check(std::string_view input) {
   const int orientation = detail::exif_orientation(as_bytes(input));
   require(orientation >= 1 && orientation <= 8, "an orientation is one of the eight");
   const detail::OtherHeader header = detail::read_other_header(as_bytes(input));
-  detail::check_image_size(header.width, header.height);
+  detail::checked_image_size(header.width, header.height);
   require(header.orientation >= 1 && header.orientation <= 8, "so is a header's");
 }
 

@@ -65,7 +65,39 @@ void check_against(const References& references) {
   }
 }
 
+void check_bands_against(const References& references) {
+  for (const std::string& line : references.lines) {
+    INFO(line);
+    std::istringstream words(line);
+    std::string name;
+    words >> name;
+    DecodeOptions options{.ranges = {}};
+    for (double low = 0, high = 0; words >> low >> high;) options.ranges.push_back({low, high});
+    options.channels = static_cast<int>(options.ranges.size());
+    ImageDecoder decoder(options);
+    const Difference apart(packed(decoder.decode(references.bytes(name))),
+                           references.bytes(name + ".rgb"));
+    // A value halfway between two levels may round either way.
+    CHECK(apart.largest <= 1);
+    CHECK(apart.share < 0.02);
+  }
+}
+
 }  // namespace
+
+TEST_CASE("TIFFs of every layout and kind of number give tifffile's bands") {
+  const References references(kScript, {"tiffs"});
+  SKIP_UNLESS(references, kNeedsPython);
+  check_bands_against(references);
+}
+
+TEST_CASE("satellite images give tifffile's bands") {
+  SKIP_UNLESS(exists(real_data("bands.tar.gz")), "needs bands.tar.gz");
+  const References references(kScript, {"bands", real_data("bands.tar.gz")});
+  SKIP_UNLESS(references, kNeedsPython);
+  CHECK(references.lines.size() == 4);
+  check_bands_against(references);
+}
 
 TEST_CASE("files of every kind decode as PIL decodes them, or are refused by name") {
   const References references(kScript, {"made"});

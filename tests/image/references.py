@@ -1,4 +1,4 @@
-"""usage: references.py OUT made | formats ARCHIVE | photos ARCHIVE
+"""usage: references.py OUT made | tiffs | formats ARCHIVE | photos ARCHIVE | bands ARCHIVE
 
 Puts image files in OUT, and beside each readable NAME the RGB bytes it should give, NAME.rgb.
 Prints "NAME WIDTH TOLERANCE" for those, and "NAME 0 PART OF THE MESSAGE" for the others.
@@ -13,6 +13,7 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+import tifffile
 from PIL import Image, ImageOps
 
 OUT = Path(sys.argv[1])
@@ -45,7 +46,8 @@ def made() -> None:
     for kind, modes in {
         "PNG": ["1", "L", "LA", "P", "RGB", "RGBA"],
         "BMP": ["1", "L", "P", "RGB"],
-        "TIFF": ["L", "P", "RGB", "RGBA"],
+        "TIFF": ["1", "L", "LA", "P", "RGB", "RGBA"],
+        "GIF": ["L", "P"],
         "WEBP": ["RGB", "RGBA"],
         "PPM": ["L", "RGB"],
         "JPEG": ["L", "RGB", "CMYK"],
@@ -53,6 +55,11 @@ def made() -> None:
         for mode in modes:
             file = saved(image.convert(mode), kind)
             readable(f"{kind}-{mode}", file, tolerance=int(kind == "JPEG"))
+    for compression in ["tiff_lzw", "tiff_adobe_deflate", "packbits", "jpeg"]:
+        readable(f"TIFF-{compression}", saved(image, "TIFF", compression=compression), tolerance=1)
+    readable("TIFF-CMYK", saved(image.convert("CMYK"), "TIFF"), tolerance=1)
+    readable("GIF-interlaced", saved(image, "GIF", interlace=True))
+    readable("AVIF", saved(image, "AVIF", subsampling="4:4:4"), tolerance=2)
     readable("lossless-webp", saved(image, "WEBP", lossless=True))
     for name, options in {
         "progressive": {"progressive": True},
@@ -79,20 +86,58 @@ def made() -> None:
     for kind in ["JPEG", "PNG"]:
         refused(f"{kind}-cut", saved(image, kind)[:-900], "cut short")
     refused("progressive-cut", saved(image, "JPEG", progressive=True)[:-900], "cut short")
-    for kind in ["BMP", "WEBP"]:
+    for kind in ["BMP", "WEBP", "GIF", "TIFF"]:
         refused(f"{kind}-cut", saved(image, kind)[:-900], "damaged")
-    for kind, message in {"TIFF": "several pages", "PNG": "animated", "WEBP": "animated"}.items():
+    for kind in ["TIFF", "PNG", "WEBP", "GIF"]:
+        message = "several pages" if kind == "TIFF" else "animated"
         pages = saved(image, kind, save_all=True, append_images=[ImageOps.invert(image)])
         refused(f"{kind}-pages", pages, message)
-    refused("float", saved(image.convert("F"), "TIFF"), "floating-point")
-    refused("gif", saved(image, "GIF"), "a GIF")
-    refused("avif", b"\0\0\0\x1cftypavif" + bytes(20), "an AVIF")
+    refused("AVIF-cut", saved(image, "AVIF")[:-900], "AVIF")
     refused("empty", b"", "an empty file")
     refused("page", b"<html>404</html>", "not an image")
     frame = jpeg.index(b"\xff\xc0") + 5
     refused("huge-jpeg", jpeg[:frame] + b"\xea\x60" * 2 + jpeg[frame + 4 :], "60000x60000 pixels")
     refused("wide-png", saved(Image.new("1", (70_000, 1)), "PNG"), "70000x1 pixels")
     refused("huge-ppm", b"P6 # note\n30000 30000 255 ", "30000x30000 pixels")
+
+
+def banded(name: str, file: bytes, values: Any) -> None:
+    """NAME.rgb holds every band, each scaled from its own range. Prints those ranges."""
+    low, high = values.min((0, 1)).astype(float), values.max((0, 1)).astype(float)
+    if values.dtype == np.uint8:
+        low[:], high[:] = 0, 255
+    high = np.maximum(high, low + 1)
+    (OUT / name).write_bytes(file)
+    scaled = np.round((values - low) / (high - low) * 255)
+    (OUT / f"{name}.rgb").write_bytes(scaled.astype(np.uint8).tobytes())
+    print(name, *np.stack([low, high], 1).ravel())
+
+
+def tiffs() -> None:
+    random = np.random.default_rng(2)
+    layouts: dict[str, dict[str, Any]] = {
+        "strips": {"rowsperstrip": 7},
+        "tiles": {"tile": (16, 32)},
+        "big": {"bigtiff": True, "byteorder": ">"},
+        "deflate": {"compression": "zlib"},
+    }
+    for dtype in ["u1", "u2", "i2", "i4", "f2", "f4", "f8"]:
+        for (layout, options), bands in zip(layouts.items(), (4, 16, 3, 5), strict=True):
+            for planar in ["contig", "separate"]:
+                values = random.uniform(-99 * (dtype[0] != "u"), 255, (37, 45, bands)).astype(dtype)
+                stored = values if planar == "contig" else np.moveaxis(values, 2, 0)
+                file = io.BytesIO()
+                tifffile.imwrite(
+                    file, stored, photometric="minisblack", planarconfig=planar, **options
+                )
+                banded(f"{dtype}-{layout}-{planar}", file.getvalue(), values)
+
+
+def bands(archive: str) -> None:
+    for path, file in members(archive):
+        if path.suffix == ".tif":
+            page = tifffile.TiffFile(io.BytesIO(file)).pages[0]
+            banded(path.name, file, np.moveaxis(page.asarray(), page.axes.index("S"), 2))
 
 
 def members(archive: str) -> Iterator[tuple[Path, bytes]]:

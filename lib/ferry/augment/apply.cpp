@@ -27,6 +27,15 @@ void apply_one(const PixelOp& op, const uint8_t* source, Size size, uint8_t* tar
 }  // namespace
 
 void apply_ops(const PixelOps& ops, uint8_t* image, Size size, int channels) {
+  if (ops.count > 0 && channels != 1 && channels != 3) {
+    std::vector<uint8_t> band(size.area());
+    for (int c = 0; c < channels; ++c) {
+      for (size_t at = 0; at < band.size(); ++at) band[at] = image[at * channels + c];
+      apply_ops(ops, band.data(), size, 1);
+      for (size_t at = 0; at < band.size(); ++at) image[at * channels + c] = band[at];
+    }
+    return;
+  }
   std::vector<uint8_t> source;
   for (int i = 0; i < ops.count; ++i) {
     source.assign(image, image + size.area() * channels);
@@ -63,7 +72,7 @@ void render(ImageView source, const Mapping& mapping, const PixelOps& ops, Size 
 PixelScaling make_normalization(const std::vector<double>& mean,
                                 const std::vector<double>& deviation) {
   PixelScaling normalization{};
-  for (size_t c = 0; c < 3; ++c) {
+  for (size_t c = 0; c < kMaxChannels; ++c) {
     const double spread = deviation[c % deviation.size()];
     normalization.gain[c] = static_cast<float>(1 / (255 * spread));
     normalization.bias[c] = static_cast<float>(-mean[c % mean.size()] / spread);

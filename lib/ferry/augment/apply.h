@@ -10,7 +10,7 @@
 
 namespace ferry {
 
-// In place, on packed pixels of one or three channels.
+// In place, on packed pixels. Unless there are three channels, each is treated as a grey image.
 void apply_ops(const PixelOps& ops, uint8_t* image, Size size, int channels);
 
 // Resamples `source` and applies the ops. Unless `mask` is null, the source's last channel is a

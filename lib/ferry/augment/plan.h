@@ -48,8 +48,8 @@ struct Mix {
 
 // A byte becomes byte * gain + bias.
 struct PixelScaling {
-  float gain[3];
-  float bias[3];
+  float gain[kMaxChannels];
+  float bias[kMaxChannels];
 };
 
 // A batch of images that lack only normalising, erasing and mixing.

@@ -1,1 +1,1 @@
-ferry_module(commands USES command_line evaluate)
+ferry_module(commands USES command_line check evaluate)

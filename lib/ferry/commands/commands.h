@@ -12,6 +12,7 @@ int evaluate(Arguments& arguments);
 int predict(Arguments& arguments);
 int export_run(Arguments& arguments);
 int preview(Arguments& arguments);
+int check_dataset(Arguments& arguments);
 
 struct RunCommand {
   const char* name;
@@ -25,6 +26,7 @@ inline constexpr std::array kRunCommands{
     RunCommand{"predict", "Write a run's predictions for images", predict},
     RunCommand{"export", "Write a run's model as ONNX", export_run},
     RunCommand{"preview", "Draw an augmented batch into a PNG", preview},
+    RunCommand{"check", "Look for unreadable files, duplicates and other faults", check_dataset},
 };
 
 }  // namespace ferry::cli

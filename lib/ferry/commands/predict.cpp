@@ -25,6 +25,10 @@ int predict(Arguments& arguments) {
   std::string out;
   arguments.list("paths", words, "Images or folders of them; also key=value, such as device=cpu");
   arguments.required("--out", out, "The folder for predictions.csv, and any masks");
+  MaskOutputs masks;
+  arguments.flag("--probabilities", masks.probabilities,
+                 "Also write a segmenter's probability maps");
+  arguments.flag("--full-size", masks.full_size, "Write masks at the size of their images");
   arguments.parse();
   std::vector<std::string> overrides;
   std::vector<fs::path> paths;
@@ -38,7 +42,7 @@ int predict(Arguments& arguments) {
 
   const TrainedModel model = choice.open(overrides);
   stop_on_signals();
-  const Predictions result = model.predict(paths, user_path(out));
+  const Predictions result = model.predict(paths, user_path(out), masks);
   print_text(fmt::format("{} {} of {} images; results are in {}\n",
                          model.settings().task_type().traits.verb, human_count(result.done),
                          human_count(result.images), result.table.string()));

@@ -18,7 +18,7 @@ int train_main(int argc, char** argv) noexcept {
     }
     cli::Arguments arguments(program,
                              "Train what a config describes. Or, as the first word: eval, predict, "
-                             "export or preview",
+                             "export, preview or check",
                              {argv + 1, argv + argc});
     return cli::train(arguments);
   });

@@ -9,7 +9,7 @@
 
 namespace ferry {
 
-HeldOut hold_out(const std::vector<RankedSample>& samples, double fraction) {
+HeldOut hold_out(const std::vector<RankedSample>& samples, double fraction, bool every_stratum) {
   std::map<uint32_t, std::vector<std::pair<uint64_t, uint32_t>>> strata;
   for (uint32_t index = 0; index < samples.size(); ++index) {
     strata[samples[index].stratum].emplace_back(samples[index].rank, index);
@@ -23,7 +23,8 @@ HeldOut hold_out(const std::vector<RankedSample>& samples, double fraction) {
     seen += size;
     // Rounding is carried from stratum to stratum, so that the total is right too.
     const int64_t most = std::min<int64_t>(size - 1, std::ceil(size * fraction));
-    const int64_t count = std::clamp<int64_t>(std::llround(seen * fraction) - taken, 0, most);
+    const int64_t count = std::clamp<int64_t>(std::llround(seen * fraction) - taken,
+                                              every_stratum && size > 1 ? 1 : 0, most);
     std::nth_element(members.begin(), members.begin() + count, members.end());
     for (int64_t place = 0; place < count; ++place) is_held[members[place].second] = true;
     taken += count;

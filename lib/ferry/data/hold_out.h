@@ -20,7 +20,9 @@ struct HeldOut {
   std::vector<int64_t> val;
 };
 
-HeldOut hold_out(const std::vector<RankedSample>& samples, double fraction);
+// With `every_stratum`, each gives at least one sample if it has two.
+HeldOut hold_out(const std::vector<RankedSample>& samples, double fraction,
+                 bool every_stratum = false);
 
 // For samples that are known only by their number.
 HeldOut hold_out_at_random(size_t samples, double fraction, uint64_t seed);

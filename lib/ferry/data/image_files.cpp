@@ -5,6 +5,8 @@
 
 #include <ferry/base/error.h>
 #include <ferry/base/files.h>
+#include <ferry/base/log.h>
+#include <ferry/data/layouts/layout.h>
 #include <ferry/staging/names.h>
 #include <ferry/staging/scan.h>
 
@@ -34,8 +36,12 @@ class ImageFiles final : public Dataset {
 void add_folder(const fs::path& folder, std::vector<std::string>& files) {
   const detail::FileList found = detail::scan(detail::Drive(folder), {.every_path = false}).files;
   const size_t first = files.size();
+  std::vector<uint32_t> others;
   for (uint32_t file = 0; file < found.size(); ++file) {
-    if (detail::is_image_name(found.name(file))) files.push_back(folder / found.path(file));
+    found.is_image(file) ? files.push_back(folder / found.path(file)) : others.push_back(file);
+  }
+  if (!others.empty()) {
+    log::info("ignored    " + detail::count_by_extension(found, others) + " in " + folder.string());
   }
   std::ranges::sort(std::span(files).subspan(first), detail::PathOrder());
 }

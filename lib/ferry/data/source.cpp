@@ -16,6 +16,7 @@
 #include <ferry/data/layouts/checks.h>
 #include <ferry/data/layouts/readers.h>
 #include <ferry/data/layouts/summary.h>
+#include <ferry/image/decode.h>
 #include <ferry/staging/names.h>
 #include <ferry/staging/root.h>
 
@@ -64,9 +65,14 @@ class SplitDataset : public Dataset {
   void read_mask(size_t index, Record& record) const override {
     if (!masks_) return Dataset::read_mask(index, record);
     masks_->read(samples_.at(index).target, record);
+    if (!lacks_mask(index)) return;
+    const Size size = read_image_header(record.bytes).upright_size();
+    record.bytes.assign(size.area(), 0);
+    record.raw = RawShape{size.height, size.width, 1};
   }
 
   std::string mask_name(size_t index) const override {
+    if (lacks_mask(index)) return "(all background)";
     return masks_ ? masks_->name(samples_.at(index).target) : Dataset::mask_name(index);
   }
 
@@ -97,6 +103,10 @@ class SplitDataset : public Dataset {
 
  private:
   bool is_missing(size_t index) const { return samples_.at(index).item >= first_missing_; }
+
+  bool lacks_mask(size_t index) const {
+    return masks_ == items_ && samples_.at(index).target == samples_[index].item;
+  }
 
   std::shared_ptr<Items> items_;
   uint32_t first_missing_;
@@ -151,7 +161,10 @@ void hold_out_validation(const SourceOptions& options, const Origin& origin, Lay
     candidates[at] = {strata[at],
                       KeyedRandom{options.seed, identity_of(all[at].item, origin, layout)}.next()};
   }
-  const HeldOut split = hold_out(candidates, options.val_fraction);
+  const bool has_room = options.val_fraction * static_cast<double>(all.size()) >=
+                        static_cast<double>(layout.classes.size());
+  const HeldOut split =
+      hold_out(candidates, options.val_fraction, options.val_every_class.value_or(has_room));
   for (const int64_t index : split.train) layout.train.push_back(all[index]);
   for (const int64_t index : split.val) layout.val.push_back(all[index]);
   layout.val_origin = "held out";
@@ -219,7 +232,13 @@ void declare(Keys& keys, SourceOptions& options) {
   keys.add("image_folder", options.image_folder);
   keys.add("mask_folder", options.mask_folder);
   keys.add("mask_suffix", options.mask_suffix);
-  keys.with(kMayChange).add("skip_unmasked", options.skip_unmasked);
+  keys.with(kMayChange)
+      .choose<MissingMasks>("missing_masks", options.missing_masks,
+                            {{"error", MissingMasks::error},
+                             {"skip", MissingMasks::skip},
+                             {"background", MissingMasks::background}});
+  keys.with(kMayChange | kFromData).add("ignore", options.ignore);
+  keys.with(kMayChange).add("val_every_class", options.val_every_class);
 }
 
 Source open_source(const SourceOptions& options) {

@@ -2,6 +2,7 @@
 
 #include <cstdint>
 #include <memory>
+#include <optional>
 #include <string>
 #include <vector>
 
@@ -11,6 +12,9 @@
 namespace ferry {
 
 class Keys;
+
+/// What becomes of an image that has no mask. `background` gives it a mask of zeros.
+enum class MissingMasks { error, skip, background };
 
 struct SourceOptions {
   /// A folder, an archive, a CSV list, a Windows path or a known dataset's name. Empty: the
@@ -46,8 +50,13 @@ struct SourceOptions {
   std::string decimal_mark = "auto";
   /// COCO's files for training and validation, or YOLO's YAML file. Empty means "auto".
   std::vector<std::string> annotations;
-  /// Whether to leave out images that have no mask, which are otherwise an error.
-  bool skip_unmasked = false;
+  MissingMasks missing_masks = MissingMasks::error;
+  /// Shell patterns for images to leave out, such as "*.gif" or "masks". Lists name their own
+  /// files.
+  std::vector<std::string> ignore;
+  /// Whether each class of two or more images gives one to the held-out split. If empty, they do
+  /// where that split has as many images as there are classes.
+  std::optional<bool> val_every_class;
 };
 
 /// Names the keys of the `data` section that fill `options`, all but the seed and the target.

@@ -4,6 +4,7 @@
 #include <cmath>
 
 #include <ferry/evaluate/trained_model.h>
+#include <ferry/loader/host/decoding.h>
 #include <ferry/loader/host/output_size.h>
 #include <ferry/models/entry.h>
 
@@ -22,9 +23,12 @@ Json preprocessing_of(const LoaderOptions& options) {
     values.resize(*options.channels, values.front());
     return values;
   };
+  const bool has_bands = !options.bands.empty() || (options.channels != 1 && options.channels != 3);
   Json steps{{"exif_transpose", true},
              {"intensity_range", *options.intensity_range},
-             {"mode", options.channels == 1 ? "L" : "RGB"},
+             {"mode", has_bands               ? "bands"
+                      : options.channels == 1 ? "L"
+                                              : "RGB"},
              {"resize", nullptr},
              {"interpolation", "bilinear"},
              {"antialias", true},
@@ -33,6 +37,10 @@ Json preprocessing_of(const LoaderOptions& options) {
              {"mean", per_channel(*options.mean)},
              {"std", per_channel(*options.std)},
              {"layout", "NCHW"}};
+  const DecodeOptions decoding = decoding_of(options);
+  if (decoding.background) steps["background"] = *decoding.background;
+  if (!options.bands.empty()) steps["bands"] = options.bands;
+  if (!options.band_low.empty()) steps["intensity_range"] = decoding.ranges;
   if (options.augment.crop == Crop::scaled) return steps;
   const auto [width, height] = output_size(options);
   const auto before_crop = [&](int side) { return std::lround(side / *options.center_crop); };
@@ -78,13 +86,14 @@ ModelShape TrainedModel::export_onnx(const fs::path& file, Size size) const {
   const ResolvedSettings settings = resolve_without_data(settings_, classes_);
   const Loaded loaded = load(settings);
   const Json steps = preprocessing_of(settings.loader);
-  // Format 2 adds the resizes that torchvision has no argument for.
-  std::map<std::string, std::string> metadata{
-      {"ferry_format", steps["resize"].is_object() ? "2" : "1"},
-      {"model", settings.model.name},
-      {"task", settings.task},
-      {"classes", Json(classes_).dump()},
-      {"preprocessing", steps.dump()}};
+  // Format 2 adds bands, and the resizes that torchvision has no argument for.
+  const bool is_format_2 =
+      steps["resize"].is_object() || steps["mode"] == "bands" || !settings.loader.band_low.empty();
+  std::map<std::string, std::string> metadata{{"ferry_format", is_format_2 ? "2" : "1"},
+                                              {"model", settings.model.name},
+                                              {"task", settings.task},
+                                              {"classes", Json(classes_).dump()},
+                                              {"preprocessing", steps.dump()}};
   const TaskType& type = settings.task_type();
   for (const auto& [name, values] : type.metadata(loaded.setup))
     metadata[name] = Json(values).dump();

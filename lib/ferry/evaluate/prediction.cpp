@@ -13,10 +13,14 @@
 namespace ferry {
 
 Predictions TrainedModel::predict(const std::vector<std::filesystem::path>& paths,
-                                  const std::filesystem::path& folder) const {
+                                  const std::filesystem::path& folder, MaskOutputs masks) const {
   require_images_and_known_outputs("predict");
+  if ((masks.probabilities || masks.full_size) && !settings_.source.masks) {
+    throw InputError("--probabilities and --full-size are for segmentation",
+                     "leave them out; predictions.csv has this run's results");
+  }
   const std::shared_ptr<const Dataset> images = open_image_files(paths);
-  check_prediction_folder(folder, *this, *images, paths);
+  check_prediction_folder(folder, *this, *images, paths, masks);
   LoaderOptions options = settings_.loader;
   // Each unreadable file gets a row that says why.
   if (!overrides("data.max_unreadable")) options.max_unreadable = 1;
@@ -32,7 +36,7 @@ Predictions TrainedModel::predict(const std::vector<std::filesystem::path>& path
   Predictions result{folder / "predictions.csv", static_cast<int64_t>(images->size())};
   report::PredictionTable table(result.table, type.columns(loaded.setup));
   const PredictionWriter write =
-      type.writer({loaded.setup, loaded.task, loaded.model, loader, *images, folder});
+      type.writer({loaded.setup, loaded.task, loaded.model, loader, *images, folder, masks});
   hardware.wait_until_ready();
   const c10::NoGradGuard no_grad;
   const ComputeStream stream(device);

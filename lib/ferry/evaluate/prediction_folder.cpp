@@ -4,7 +4,7 @@
 
 #include <ferry/base/error.h>
 #include <ferry/experiment/data_guard.h>
-#include <ferry/report/prediction_table.h>
+#include <ferry/report/mask_folder.h>
 
 namespace ferry {
 namespace {
@@ -38,7 +38,7 @@ void refuse_images_within(const fs::path& pictures, const Dataset& images) {
 }  // namespace
 
 void check_prediction_folder(const fs::path& out, const TrainedModel& run, const Dataset& images,
-                             const std::vector<fs::path>& paths) {
+                             const std::vector<fs::path>& paths, MaskOutputs masks) {
   const auto check = [&](const fs::path& path) {
     const Destination output("the output", path, kOtherOutHint);
     keep_outside_images(output, images, paths);
@@ -56,10 +56,11 @@ void check_prediction_folder(const fs::path& out, const TrainedModel& run, const
   for (const std::string& name : run.settings().task_type().traits.picture_folders) {
     folders.push_back(out / name);
   }
+  if (masks.probabilities) folders.push_back(out / report::MaskFolder::kProbabilities);
   for (const fs::path& pictures : folders) {
     check(pictures);
     if (!holds_something(pictures)) continue;
-    // A `predict` that was stopped leaves both folders, and no table.
+    // A `predict` that was stopped leaves all its folders, and no table.
     if (!has_table && !std::ranges::all_of(folders, holds_something)) refuse_foreign_file(pictures);
     for (const fs::path& path : paths) {
       if (!fs::is_directory(path)) continue;

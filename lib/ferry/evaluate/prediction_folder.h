@@ -10,7 +10,7 @@ namespace ferry {
 // Throws an InputError if writing predictions into `out` would change the images, which were found
 // under `paths`, or the run's dataset, or any file that `predict` did not write.
 void check_prediction_folder(const std::filesystem::path& out, const TrainedModel& run,
-                             const Dataset& images,
-                             const std::vector<std::filesystem::path>& paths);
+                             const Dataset& images, const std::vector<std::filesystem::path>& paths,
+                             MaskOutputs masks);
 
 }  // namespace ferry

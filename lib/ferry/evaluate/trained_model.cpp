@@ -6,6 +6,7 @@
 #include <ferry/base/text.h>
 #include <ferry/experiment/data_guard.h>
 #include <ferry/experiment/registered.h>
+#include <ferry/experiment/released_defaults.h>
 #include <ferry/experiment/run_task.h>
 #include <ferry/formats/checksum.h>
 #include <ferry/models/entry.h>
@@ -32,14 +33,18 @@ void refuse_unknown_parts(const Config& config, const fs::path& run) {
 }
 
 Settings read_run_settings(const fs::path& run, std::vector<std::string> changes) {
-  Config config = Config::load(run / "config.yaml", changes);
+  const Config config = Config::load(run / "config.yaml", changes);
   refuse_unknown_parts(config, run);
   // The first release could record a small stem for a registered model, which has none.
   if (config.text("model.stem") == "small" && !model_entry(config.text("model.name")).is_built_in) {
     changes.emplace_back("model.stem=standard");
-    config = Config::load(run / "config.yaml", changes);
   }
-  return read_settings(config);
+  if (Config::load(run / "config.yaml").text("data.background").empty()) {
+    for (const auto& [key, value] : kFirstReleaseValues) {
+      changes.insert(changes.begin(), c10::str(key, "=", value));
+    }
+  }
+  return read_settings(Config::load(run / "config.yaml", changes));
 }
 
 bool states_preprocessing(const LoaderOptions& loader) {

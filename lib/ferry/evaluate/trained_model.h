@@ -41,7 +41,7 @@ class TrainedModel {
 
   // Writes results for the images under `paths` into `folder`.
   Predictions predict(const std::vector<std::filesystem::path>& paths,
-                      const std::filesystem::path& folder) const;
+                      const std::filesystem::path& folder, MaskOutputs masks = {}) const;
 
   // Returns the model's shape. A side of `size` that is 0 stays as it was in training.
   ModelShape export_onnx(const std::filesystem::path& file, Size size = {}) const;

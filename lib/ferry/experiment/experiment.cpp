@@ -20,6 +20,7 @@
 #include <ferry/experiment/run_data.h>
 #include <ferry/experiment/run_task.h>
 #include <ferry/experiment/run_watch.h>
+#include <ferry/loader/host/decoding.h>
 #include <ferry/models/entry.h>
 #include <ferry/platform/windows_path.h>
 #include <ferry/report/reporter.h>
@@ -127,7 +128,7 @@ struct Parts {
     const ResolvedSettings& settings = data.settings;
     // Before the trainer asks, so that the right batches are read ahead.
     data.train->share(group.rank(), group.size());
-    if (weights) load_weights(model, *std::exchange(weights, std::nullopt));
+    if (weights) load_weights(model, *std::exchange(weights, std::nullopt), settings.classes);
     model.freeze(settings.freeze);
     // The optimizer would find this too, but only once the run folder is there.
     for (const auto& [layer, factor] : settings.optimizer.lr_factors) {
@@ -259,7 +260,7 @@ Summary Experiment::run(bool resume) try {
   DecodeOptions decoding;
   if (data.train_loader != nullptr) {
     watch.emplace(trainer, *data.train_loader, data.val_loader, hardware);
-    decoding = {*settings.loader.channels, *settings.loader.intensity_range};
+    decoding = decoding_of(settings.loader);
   }
   std::optional<report::Reporter> reporter;
   if (writes) {

@@ -5,6 +5,7 @@
 #include <algorithm>
 
 #include <ferry/experiment/hardware.h>
+#include <ferry/loader/host/decoding.h>
 #include <ferry/loader/host/output_size.h>
 #include <ferry/models/entry.h>
 #include <ferry/weights/weights.h>
@@ -89,8 +90,13 @@ ResolvedSettings resolve(const Settings& asked, const Source& images, const Weig
   ResolvedSettings settings{asked, images.classes};
   settings.source.root = images.root;
   LoaderOptions& loader = settings.loader;
+  if (!loader.channels && !loader.bands.empty()) loader.channels = loader.bands.size();
   if (weights != nullptr) {
     settings.weights = weights->source;
+    // The first layer is adapted to multispectral images, unless the config has colour in mind.
+    if (!loader.channels && !loader.mean && model_entry(asked.model.name).is_built_in) {
+      loader.channels = count_bands(*images.train);
+    }
     fit_to_weights(*weights, loader, settings.model);
   }
   if (const auto& channels = model_entry(asked.model.name).channels; channels && !loader.channels) {

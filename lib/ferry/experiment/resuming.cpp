@@ -8,6 +8,7 @@
 #include <ferry/base/log.h>
 #include <ferry/config/keys.h>
 #include <ferry/config/read_flat.h>
+#include <ferry/experiment/released_defaults.h>
 #include <ferry/platform/windows_path.h>
 #include <ferry/run/marker.h>
 #include <ferry/run/resume_rules.h>
@@ -100,6 +101,8 @@ FlatSettings choices_of(const FlatSettings& saved, const Settings& asked, bool r
   for (const std::string& key : open_keys(asked)) {
     if (saved.contains(key) && was_open(saved, key)) {
       choices[key] = saved.at(key);
+    } else if (!saved.contains(key) && kFirstReleaseValues.contains(key)) {
+      choices[key] = kFirstReleaseValues.at(key);
     }
   }
   if (saved.contains("model.weights") && are_same_weights(asked, saved, run_is_named)) {

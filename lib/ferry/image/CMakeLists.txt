@@ -1,6 +1,10 @@
 ferry_find_package(JPEG JPEG::JPEG)
 ferry_find_package(PNG PNG::PNG)
-ferry_module(image USES base LINKS JPEG::JPEG PNG::PNG ${CMAKE_DL_LIBS} EXCLUDE opencv/plugin.cpp)
+ferry_find_package(TIFF TIFF::TIFF)
+ferry_find_package(GIF GIF::GIF)
+ferry_find_library(heif libheif/heif.h libheif-dev)
+ferry_module(image USES base LINKS JPEG::JPEG PNG::PNG TIFF::TIFF GIF::GIF ferry::heif ${CMAKE_DL_LIBS}
+  EXCLUDE opencv/plugin.cpp)
 # At -O2, GCC does not vectorise the loops over rows.
 target_compile_options(ferry_image PRIVATE -O3)
 
@@ -29,5 +33,5 @@ if(OpenCV_FOUND OR (OpenCV_INCLUDE_DIRS AND FERRY_OPENCV_CORE AND FERRY_OPENCV_I
   list(JOIN version . version)
   set_target_properties(ferry_opencv PROPERTIES FERRY_OPENCV_VERSION "${version}")
 else()
-  message(STATUS "OpenCV was not found: only JPEG and PNG images will be readable")
+  message(STATUS "OpenCV was not found: BMP, WebP and PNM images will not be readable")
 endif()

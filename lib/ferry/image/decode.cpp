@@ -1,12 +1,8 @@
 #include <ferry/image/decode.h>
 
-#include <fmt/core.h>
-
 #include <algorithm>
-#include <cstring>
+#include <numeric>
 
-#include <ferry/base/error.h>
-#include <ferry/base/text.h>
 #include <ferry/image/detail/codecs.h>
 #include <ferry/image/detail/orientation.h>
 #include <ferry/image/resize.h>
@@ -20,23 +16,7 @@ using detail::Orientation;
 using detail::Raster;
 
 constexpr int kMaxJpegReduction = 8;
-
-Raster read_raster(Bytes file, Image& storage) {
-  return detail::is_png(file) ? detail::read_png(file, storage) : detail::read_other(file, storage);
-}
-
-ImageView to_bytes(const Raster& raster, std::array<double, 2> range, Image& target) {
-  if (!raster.deep) return ImageView::packed(raster.values, raster.size, raster.channels);
-  uint8_t* out = target.reshape(raster.size, raster.channels);
-  const auto low = static_cast<float>(range[0]);
-  const auto gain = static_cast<float>(255 / std::max(1.0, range[1] - range[0]));
-  for (size_t i = 0, count = raster.value_count(); i < count; ++i) {
-    uint16_t value = 0;
-    std::memcpy(&value, raster.values + 2 * i, 2);
-    out[i] = static_cast<uint8_t>(std::clamp((value - low) * gain + 0.5F, 0.0F, 255.0F));
-  }
-  return target.view();
-}
+constexpr int64_t kSampledValues = 1 << 16;
 
 // The pixels of an image of `size` that `reduce` turns into `region`.
 Rect before_reduction(Rect region, int factor, Size size) {
@@ -47,14 +27,6 @@ Rect before_reduction(Rect region, int factor, Size size) {
 }
 
 }  // namespace
-
-void detail::check_image_size(int64_t width, int64_t height) {
-  if (width <= 0 || height <= 0) throw InputError("an image whose header gives it no pixels");
-  if (std::max(width, height) > kMaxImageSide || width * height > kMaxImagePixels) {
-    throw InputError(fmt::format("{}x{} pixels, past the limit of {} in all and {} a side", width,
-                                 height, human_count(kMaxImagePixels), human_count(kMaxImageSide)));
-  }
-}
 
 ImageView ImageDecoder::decode(Bytes file, const Choose& choose) {
   Orientation orientation(1);
@@ -67,7 +39,7 @@ ImageView ImageDecoder::decode(Bytes file, const Choose& choose) {
     return orientation.stored(portion.region, reduced_size(size, reduction));
   };
 
-  ImageView pixels;
+  Raster raster;
   if (is_jpeg(file)) {
     const auto choose_stored = [&](const detail::JpegHeader& header) {
       const Rect region = stored_region(header.size, header.orientation);
@@ -76,52 +48,76 @@ ImageView ImageDecoder::decode(Bytes file, const Choose& choose) {
       return detail::JpegPortion{
           scaling, before_reduction(region, reduction, reduced_size(header.size, scaling))};
     };
-    pixels = detail::read_jpeg(file, choose_stored, decoded_);
+    raster = Raster::of_bytes(detail::read_jpeg(file, choose_stored, decoded_));
   } else {
-    const Raster raster = read_raster(file, decoded_);
-    const Rect region = stored_region(raster.size, raster.orientation);
-    pixels = to_bytes(raster, options_.intensity_range, converted_)
-                 .part(before_reduction(region, reduction, raster.size));
+    raster = detail::codec_for(file).read(file, decoded_);
+    const Size size = raster.pixels.size;
+    const Rect region = stored_region(size, raster.orientation);
+    raster.pixels = raster.pixels.part(before_reduction(region, reduction, size));
   }
-  pixels = orientation.turn_upright(reduce(pixels, reduction, reduced_), upright_);
+  const ImageView bytes =
+      to_bytes(without_palette(std::move(raster), coloured_), options_, converted_);
+  return with_channels(orientation.turn_upright(reduce(bytes, reduction, reduced_), upright_));
+}
+
+ImageView ImageDecoder::with_channels(ImageView pixels) {
   return convert_channels(pixels, options_.channels,
                           pixels.pixels == upright_.view().pixels ? reduced_ : upright_);
 }
 
-ImageView ImageDecoder::decode(Bytes file) {
-  return decode(file, [](Size size) { return Portion{1, Rect::whole(size)}; });
-}
+ImageView ImageDecoder::decode(Bytes file) { return decode(file, at_least(kMaxImageSide)); }
 
 ImageView ImageDecoder::adopt(ImageView pixels, const Choose& choose) {
-  detail::check_image_size(pixels.size.width, pixels.size.height);
+  detail::checked_image_size(pixels.size.width, pixels.size.height);
   const auto [reduction, region] = choose(pixels.size);
   pixels = pixels.part(before_reduction(region, reduction, pixels.size));
-  return convert_channels(reduce(pixels, reduction, reduced_), options_.channels, converted_);
+  const ImageView bytes = to_bytes(Raster::of_bytes(pixels), options_, converted_);
+  return with_channels(reduce(bytes, reduction, reduced_));
 }
 
 std::optional<Size> plain_jpeg_size(Bytes file) {
   return is_jpeg(file) ? detail::read_plain_jpeg_size(file) : std::nullopt;
 }
 
-int64_t stated_pixels(Bytes file) {
-  if (is_jpeg(file)) return detail::read_jpeg_header(file).size.area();
-  const detail::OtherHeader header =
-      detail::is_png(file) ? detail::read_png_header(file) : detail::read_other_header(file);
-  detail::check_image_size(header.width, header.height);
-  return header.width * header.height;
+ImageDecoder::Choose at_least(int side) {
+  return [side](Size size) {
+    int factor = 1;
+    while (std::max(size.width, size.height) / (2 * factor) >= side) factor *= 2;
+    return Portion{factor, Rect::whole(reduced_size(size, factor))};
+  };
+}
+
+ImageHeader read_image_header(Bytes file) {
+  if (is_jpeg(file)) return detail::read_jpeg_header(file);
+  return detail::codec_for(file).header(file);
+}
+
+ImageView turn_upright(ImageView stored, int orientation, Image& target) {
+  return Orientation(orientation).turn_upright(stored, target);
 }
 
 ImageFacts examine_image(Bytes file) {
   if (is_jpeg(file)) {
     const detail::JpegHeader header = detail::read_jpeg_header(file);
-    return {Orientation(header.orientation).upright(header.size), header.colour};
+    return {header.upright_size(), header.colour ? 3 : 1};
   }
   Image storage;
-  const Raster raster = read_raster(file, storage);
-  ImageFacts facts{Orientation(raster.orientation).upright(raster.size), raster.channels == 3};
-  if (raster.deep) {
-    facts.deep_values.resize(raster.value_count());
-    std::memcpy(facts.deep_values.data(), raster.values, 2 * raster.value_count());
+  Image coloured;
+  const Raster raster = without_palette(detail::codec_for(file).read(file, storage), coloured);
+  const ImageView& pixels = raster.pixels;
+  ImageFacts facts{.size = Orientation(raster.orientation).upright(pixels.size),
+                   .bands = raster.bands(),
+                   .is_deep = raster.depth != detail::Depth::u8,
+                   .is_float = raster.depth == detail::Depth::f32};
+  if (raster.alpha != detail::Alpha::none) facts.opaque = raster.opaque();
+  if (!facts.is_deep && !facts.opaque) return facts;
+  // The step shares no factor with the width, so that the samples do not line up in a few columns.
+  int64_t step = pixels.size.area() * raster.channels / kSampledValues + 1;
+  while (std::gcd(step, pixels.size.width) > 1) ++step;
+  for (int64_t at = 0; at < pixels.size.area(); at += step) {
+    for (int c = 0; c < raster.channels; ++c) {
+      facts.samples.push_back(raster.value(pixels.pixels + at * pixels.channels, c));
+    }
   }
   return facts;
 }

@@ -30,6 +30,8 @@ struct Mapping {
   bool flip_y = false;
 };
 
+constexpr int kMaxChannels = 16;
+
 // A mask's byte holds a class, or this.
 constexpr int kVoid = 255;
 

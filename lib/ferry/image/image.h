@@ -4,6 +4,8 @@
 #include <cstdint>
 #include <vector>
 
+#include <ferry/image/filter.h>
+
 namespace ferry {
 
 struct Size {
@@ -69,7 +71,12 @@ class Image {
   int channels_ = 0;
 };
 
-// Between grey and RGB as PIL converts them. A second or fourth channel, alpha, is dropped.
+// Converts to grey or RGB, as PIL does. Of three or more bands, the first three count as RGB; of
+// two, the first counts as grey.
 ImageView convert_channels(ImageView source, int channels, Image& target);
+
+inline ImageView as_picture(ImageView bands, Image& target) {
+  return convert_channels(bands, bands.channels >= 3 ? 3 : 1, target);
+}
 
 }  // namespace ferry

@@ -20,12 +20,14 @@ std::array<uint8_t, 3> class_colour(int index);
 
 struct Mask {
   Size size;
-  // Row after row, upright: grey values of up to 16 bits, palette indices, or else Colours.
+  // Row after row, upright: grey values of up to 24 bits, palette indices, or else Colours.
   std::vector<uint32_t> values;
   bool has_colours = false;
   // Empty unless the values are indices into it.
   std::vector<Colour> palette;
   bool lossy = false;
+  // Whether its file has an EXIF orientation of its own.
+  bool was_turned = false;
 };
 
 enum class MaskPart {
@@ -33,7 +35,7 @@ enum class MaskPart {
   values,
   // As stored, a JPEG too.
   colours,
-  // A PNG's opacity, from 0 to 255.
+  // The opacity, from 0 to 255.
   alpha,
 };
 

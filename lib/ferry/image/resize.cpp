@@ -46,6 +46,20 @@ void blend_columns(const uint8_t* __restrict row, const Columns& columns,
   }
 }
 
+void blend_many_columns(const uint8_t* __restrict row, const Columns& columns, int channels,
+                        uint8_t* __restrict target) {
+  const int16_t* weight = columns.weights.data();
+  for (const Taps& column : columns.taps) {
+    // There may be a mask besides the channels.
+    int32_t sums[kMaxChannels + 1] = {};
+    const uint8_t* pixel = row + column.first * channels;
+    for (int tap = 0; tap < column.count; ++tap, ++weight, pixel += channels) {
+      for (int c = 0; c < channels; ++c) sums[c] += *weight * pixel[c];
+    }
+    for (int c = 0; c < channels; ++c) *target++ = round_weighted(sums[c]);
+  }
+}
+
 void resample_mask(ImageView source, const Mapping& mapping, Size size, int pixel_bytes,
                    uint8_t* target) {
   std::vector<int32_t> columns(size.width);
@@ -77,8 +91,12 @@ void resample(ImageView source, const Mapping& mapping, Size size, uint8_t* targ
       blend_rows(source, rows, sums.data(), blended.data());
       row = blended.data();
     }
-    kBlendColumns[source.channels - 1](row, columns,
-                                       target + int64_t{y} * size.width * source.channels);
+    uint8_t* out = target + int64_t{y} * size.width * source.channels;
+    if (source.channels <= std::ssize(kBlendColumns)) {
+      kBlendColumns[source.channels - 1](row, columns, out);
+    } else {
+      blend_many_columns(row, columns, source.channels, out);
+    }
   }
   if (has_mask) resample_mask(source, mapping, size, source.channels, target);
 }

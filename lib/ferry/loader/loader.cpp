@@ -298,9 +298,9 @@ std::function<at::Tensor(const at::Tensor&)> Loader::leave_large_images_as_bytes
 
 at::Tensor normalize_images(const at::Tensor& images, const std::vector<double>& mean,
                             const std::vector<double>& std, at::ScalarType dtype) {
-  if (images.dim() != 4 || images.scalar_type() != at::kByte ||
-      (images.size(3) != 1 && images.size(3) != 3) || mean.empty() || std.empty()) {
-    throw Error("normalize_images takes uint8 images of N x H x W x 1 or 3, a mean and a std");
+  if (images.dim() != 4 || images.scalar_type() != at::kByte || images.size(3) < 1 ||
+      images.size(3) > kMaxChannels || mean.empty() || std.empty()) {
+    throw Error("normalize_images takes uint8 images of N x H x W x 1 to 16, a mean and a std");
   }
   const PixelScaling normalization = make_normalization(mean, std);
   at::Tensor inputs = detail::normalize_with_kernel(images, normalization, dtype);

@@ -157,7 +157,16 @@ void add_efficientnets(ModelTable& models) {
     const auto make = [variant](const ModelOptions& options, const ModelShape& shape) {
       return with_layout(options, std::make_shared<EfficientNet>(scalings.at(variant), shape));
     };
-    models["efficientnet_b" + std::to_string(variant)] = {ModelKind::classification, make};
+    const Scaling& scaling = scalings.at(variant);
+    const int blocks = scaled_blocks(b0_stages.back(), scaling);
+    const auto projection = [](int block) {
+      return "features.7." + std::to_string(block) + ".block.3.0.weight";
+    };
+    models["efficientnet_b" + std::to_string(variant)] = {
+        .kind = ModelKind::classification,
+        .make = make,
+        .signature = {{projection(blocks - 1), scaled_width(b0_stages.back().width, scaling)},
+                      {projection(blocks), 0}}};
   }
 }
 

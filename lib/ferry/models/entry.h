@@ -24,6 +24,9 @@ struct ModelEntry {
   std::function<void(Keys&, std::any&)> declare_options;
   // Returns the number of input channels, if the model fixes it.
   std::function<std::optional<int>(const ModelOptions&)> channels;
+  // What tells its weights from those of any other model: the first dimension of some tensors,
+  // which is 0 for one that it must lack.
+  std::map<std::string, int64_t> signature;
 };
 
 using ModelTable = std::map<std::string, ModelEntry>;

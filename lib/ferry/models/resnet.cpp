@@ -103,9 +103,14 @@ void add_resnets(ModelTable& models) {
     const auto make = [depth](const ModelOptions& options, const ModelShape& shape) {
       return with_layout(options, std::make_shared<ResNet>(depth, options.stem, shape));
     };
-    models["resnet" + std::to_string(depth)] = {ModelKind::classification, make,
-                                                /*has_small_stem=*/true};
+    models["resnet" + std::to_string(depth)] = {
+        .kind = ModelKind::classification, .make = make, .has_small_stem = true};
   }
+  models["resnet18"].signature = {{"layer4.1.conv2.weight", 512}, {"layer4.2.conv1.weight", 0}};
+  models["resnet34"].signature = {{"layer4.2.conv2.weight", 512}, {"layer4.2.conv3.weight", 0}};
+  models["resnet50"].signature = {{"layer4.2.conv2.weight", 512},
+                                  {"layer4.2.conv3.weight", 2048},
+                                  {"layer3.6.conv1.weight", 0}};
 }
 
 }  // namespace ferry

@@ -1,5 +1,7 @@
 #include <ferry/report/mask_folder.h>
 
+#include <fmt/core.h>
+
 #include <algorithm>
 
 #include <ferry/base/files.h>
@@ -23,10 +25,19 @@ fs::path common_folder(const std::vector<std::string>& images) {
   return common;
 }
 
-void write_picture(const fs::path& file, const std::string& png) {
+void write_with_folder(const fs::path& file, std::string_view content,
+                       std::string_view header = {}) {
   std::error_code ignored;
   fs::create_directories(file.parent_path(), ignored);
-  write_atomically(file, png);
+  write_atomically(file, std::array{header, content});
+}
+
+// Version 1 of NumPy's format. Its 10 fixed bytes end with the length of the text, which is 118.
+std::string npy_header(size_t classes, Size size) {
+  return fmt::format(
+      "{}{:<117}\n", std::string_view("\x93NUMPY\1\0\x76\0", 10),
+      fmt::format("{{'descr': '<f2', 'fortran_order': False, 'shape': ({}, {}, {})}}", classes,
+                  size.height, size.width));
 }
 
 }  // namespace
@@ -39,16 +50,20 @@ MaskFolder::MaskFolder(fs::path folder, const std::vector<std::string>& images, 
 }
 
 void MaskFolder::add(const std::string& image, ImageView pixels, std::span<const uint8_t> classes,
-                     PredictionTable& table) {
+                     std::string_view probabilities, PredictionTable& table) {
   std::vector<int64_t> counts(values_.size());
   for (const uint8_t index : classes) ++counts.at(index);
   std::vector<uint8_t> values(classes.begin(), classes.end());
   for (uint8_t& value : values) value = values_[value];
 
   const fs::path name = free_name(image);
-  write_picture(folder_ / kMasks / name,
-                encode_png(ImageView::packed(values.data(), pixels.size, 1)));
-  write_picture(folder_ / kOverlays / name, overlay_png(pixels, classes));
+  write_with_folder(folder_ / kMasks / name,
+                    encode_png(ImageView::packed(values.data(), pixels.size, 1)));
+  write_with_folder(folder_ / kOverlays / name, overlay_png(pixels, classes));
+  if (!probabilities.empty()) {
+    write_with_folder((folder_ / kProbabilities / name).replace_extension(".npy"), probabilities,
+                      npy_header(values_.size(), pixels.size));
+  }
   std::vector cells{PredictionTable::text((kMasks / name).string())};
   for (const int64_t count : counts) {
     cells.push_back(PredictionTable::fraction(static_cast<double>(count) / classes.size()));

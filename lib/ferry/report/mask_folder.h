@@ -17,15 +17,16 @@ class MaskFolder {
   // The first is not `masks`, where a dataset keeps its labels.
   static constexpr const char* kMasks = "predicted_masks";
   static constexpr const char* kOverlays = "overlays";
+  static constexpr const char* kProbabilities = "probabilities";
 
   // The files keep their images' paths below the folder that holds all of `images`. `values`
   // stand for the classes in the masks. Without them, the indices do, or 0 and 255 for two classes.
   MaskFolder(std::filesystem::path folder, const std::vector<std::string>& images, size_t classes,
              std::vector<uint8_t> values = {});
 
-  // `pixels` are RGB.
+  // `pixels` are RGB. `probabilities` is empty, or holds classes x height x width in float16.
   void add(const std::string& image, ImageView pixels, std::span<const uint8_t> classes,
-           PredictionTable& table);
+           std::string_view probabilities, PredictionTable& table);
 
  private:
   std::filesystem::path free_name(const std::string& image);

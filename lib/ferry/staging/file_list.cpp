@@ -1,9 +1,12 @@
 #include <ferry/staging/file_list.h>
 
+#include <fnmatch.h>
+
 #include <algorithm>
 
 #include <ferry/base/error.h>
 #include <ferry/base/text.h>
+#include <ferry/staging/names.h>
 
 namespace ferry::detail {
 
@@ -67,6 +70,24 @@ std::optional<uint32_t> FileList::find(std::string_view path) const {
       [&](const uint64_t& start) { return name(&start - starts_.data()) < wanted; });
   const uint32_t file = found - starts_.begin();
   return file < folder->end && name(file) == wanted ? std::optional(file) : std::nullopt;
+}
+
+void FileList::ignore(const std::vector<std::string>& patterns) {
+  ignored_.resize(size());
+  for (std::string pattern : patterns) {
+    std::ranges::replace(pattern, '\\', '/');
+    // A pattern may start at any folder, and may name a whole folder.
+    if (pattern.ends_with('/')) pattern.pop_back();
+    pattern.insert(0, "*/");
+    for (uint32_t file = 0; file < size(); ++file) {
+      if (fnmatch(pattern.c_str(), ("/" + path(file)).c_str(), FNM_CASEFOLD | FNM_LEADING_DIR) == 0)
+        ignored_[file] = true;
+    }
+  }
+}
+
+bool FileList::is_image(uint32_t file) const {
+  return !is_ignored(file) && is_image_name(name(file));
 }
 
 std::string join_path(std::string_view folder, std::string_view name) {

@@ -46,10 +46,17 @@ class FileList {
   std::string path(uint32_t file) const;
   std::optional<uint32_t> find(std::string_view path) const;
 
+  // Marks the files whose paths match a shell pattern, in any letter case. `*` matches `/` too.
+  void ignore(const std::vector<std::string>& patterns);
+  bool is_ignored(uint32_t file) const { return !ignored_.empty() && ignored_[file]; }
+  // Whether it has the name of an image, and is not ignored.
+  bool is_image(uint32_t file) const;
+
  private:
   std::vector<Folder> folders_;
   std::string names_;
   std::vector<uint64_t> starts_{0};
+  std::vector<bool> ignored_;
 };
 
 // Paths within a tree, with "/" between their components and "" for the top.

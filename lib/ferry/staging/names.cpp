@@ -18,7 +18,7 @@ std::string extension_of(std::string_view path) {
 bool is_image_name(std::string_view name) {
   return is_one_of(extension_of(name),
                    {".jpg", ".jpeg", ".png", ".jpe", ".jfif", ".bmp", ".dib", ".tif", ".tiff",
-                    ".webp", ".ppm", ".pgm", ".pbm", ".pnm", ".heic", ".heif", ".avif"});
+                    ".webp", ".ppm", ".pgm", ".pbm", ".pnm", ".heic", ".heif", ".avif", ".gif"});
 }
 
 bool is_list_name(std::string_view name) {

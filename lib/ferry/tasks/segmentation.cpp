@@ -4,14 +4,13 @@
 // (nll_loss2d, bincount, scatter) wait for the host or differ from run to run on a GPU.
 #include <ATen/ops/arange.h>
 #include <ATen/ops/cat.h>
-#include <ATen/ops/empty.h>
 #include <ATen/ops/stack.h>
 #include <ATen/ops/zeros.h>
 
-#include <ferry/loader/host/detail/mask_table.h>
 #include <ferry/report/mask_folder.h>
 #include <ferry/report/overlay.h>
 #include <ferry/report/sections.h>
+#include <ferry/tasks/mask_writer.h>
 #include <ferry/tasks/task_type.h>
 #include <ferry/train/sliding_window.h>
 #include <ferry/train/task_parts.h>
@@ -146,31 +145,6 @@ class Overlap final : public SummingMetric, public TileMetric {
   std::vector<std::string> classes_;
 };
 
-// Turns one C x H x W input, normalised or still of bytes, into H x W x 3 bytes.
-at::Tensor pixels_of(const at::Tensor& input, const LoaderOptions& options) {
-  if (input.scalar_type() == at::kByte) return input.expand({3, -1, -1}).permute({1, 2, 0});
-  std::vector<at::Tensor> channels;
-  for (size_t colour = 0; colour < 3; ++colour) {
-    const auto own = [&](const std::vector<double>& values) {
-      return values[colour % values.size()];
-    };
-    const at::Tensor plane = input[static_cast<int64_t>(colour) % input.size(0)].to(at::kFloat);
-    channels.push_back(
-        plane.mul(255 * own(*options.std)).add_(255 * own(*options.mean)).unsqueeze(2));
-  }
-  return at::cat(channels, 2).round_().clamp_(0, 255).to(at::kByte);
-}
-
-// Both take contiguous tensors on the host.
-ImageView view_of(const at::Tensor& pixels) {
-  const Size size{static_cast<int>(pixels.size(1)), static_cast<int>(pixels.size(0))};
-  return ImageView::packed(pixels.const_data_ptr<uint8_t>(), size, 3);
-}
-
-std::span<const uint8_t> span_of(const at::Tensor& classes) {
-  return {classes.const_data_ptr<uint8_t>(), classes.nbytes()};
-}
-
 // Its notes are `counts`, the confusion matrix as one row; and under the numbers of a few samples,
 // small copies that hold red, green, blue, the label and the prediction of each pixel.
 class MaskObserver final : public Observer {
@@ -243,18 +217,6 @@ class MaskObserver final : public Observer {
   Notes notes_;
 };
 
-// Returns the class of each pixel of the batch's one image, as bytes on the host.
-at::Tensor segment(const Task& task, const Model& model, const Batch& batch) {
-  const auto* window = task.infer.target<SlidingWindow>();
-  if (window == nullptr)
-    return task.infer(model, batch)[0].argmax(0).to(at::kByte).cpu().contiguous();
-  at::Tensor classes = at::empty(batch.inputs.sizes().slice(2), at::kByte);
-  window->for_each_tile(model, batch, [&](const Tile& tile) {
-    tile.part_of(classes).copy_(tile.scores[0].argmax(0).to(at::kByte));
-  });
-  return classes;
-}
-
 class SegmentationType final : public TaskType {
  public:
   SegmentationType()
@@ -306,23 +268,7 @@ class SegmentationType final : public TaskType {
     return headings({"mask"}, "share_", setup.names);
   }
 
-  PredictionWriter writer(const PredictionJob& job) const override {
-    std::vector<std::string> images(job.images.size());
-    for (size_t index = 0; index < images.size(); ++index) images[index] = job.images.name(index);
-    const auto masks = std::make_shared<report::MaskFolder>(
-        job.folder, images, job.setup.names.size(),
-        detail::MaskTable(job.loader.options().masks.values).first_bytes());
-    Task task = job.task;
-    if (auto* window = task.infer.target<SlidingWindow>()) {
-      window->prepare = job.loader.leave_large_images_as_bytes();
-    }
-    return [job, task, masks](const Batch& batch, report::PredictionTable& table) {
-      const at::Tensor classes = segment(task, job.model, batch);
-      const at::Tensor pixels = pixels_of(batch.inputs[0], job.loader.options()).cpu().contiguous();
-      masks->add(job.images.name(job.loader.last_samples()[0]), view_of(pixels), span_of(classes),
-                 table);
-    };
-  }
+  PredictionWriter writer(const PredictionJob& job) const override { return make_mask_writer(job); }
 };
 
 }  // namespace

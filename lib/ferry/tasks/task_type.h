@@ -52,6 +52,13 @@ struct TrainingTargets {
   std::function<at::Tensor()> values;
 };
 
+// What `predict` may be asked of a segmenter.
+struct MaskOutputs {
+  bool probabilities = false;
+  // Enlarges the masks of a run that resizes its images to the size of those.
+  bool full_size = false;
+};
+
 struct PredictionJob {
   TaskSetup setup;
   Task task;
@@ -59,6 +66,7 @@ struct PredictionJob {
   Loader& loader;
   const Dataset& images;
   std::filesystem::path folder;
+  MaskOutputs masks;
 };
 
 // Runs the model on the loader's last batch, and writes the results.

@@ -1,1 +1,1 @@
-ferry_module(weights USES net loader_host models)
+ferry_module(weights USES net loader_host report models)

@@ -1,6 +1,7 @@
 #include <ferry/weights/weights.h>
 
 #include <algorithm>
+#include <set>
 
 #include <ferry/base/error.h>
 #include <ferry/base/files.h>
@@ -11,7 +12,10 @@
 #include <ferry/models/entry.h>
 #include <ferry/net/hub.h>
 #include <ferry/platform/windows_path.h>
+#include <ferry/report/json.h>
 #include <ferry/tensor/state.h>
+#include <ferry/weights/detail/adapt.h>
+#include <ferry/weights/detail/key_styles.h>
 #include <ferry/weights/detail/weight_match.h>
 #include <ferry/weights/saving.h>
 
@@ -54,11 +58,34 @@ RawTensors read_weights(const fs::path& file) {
 
 // The shape of the convolution that reads the image; empty if none does.
 std::vector<int64_t> first_convolution(const RawTensors& tensors) {
-  // Colour first, since depthwise convolutions also have one input channel.
-  for (const int64_t channels : {3, 1}) {
-    for (const auto& [name, tensor] : tensors) {
-      if (tensor.shape.size() == 4 && tensor.shape[1] == channels) return tensor.shape;
-    }
+  std::map<int64_t, std::vector<int64_t>> by_channels;
+  std::set<int64_t> widths;
+  for (const auto& [name, tensor] : tensors) {
+    const std::vector<int64_t>& shape = tensor.shape;
+    if (shape.size() != 4 || (shape[2] == 1 && shape[1] != 1 && shape[1] != 3)) continue;
+    by_channels.emplace(shape[1], shape);
+    widths.insert(shape[0]);
+  }
+  if (by_channels.contains(3)) return by_channels[3];
+  for (const auto& [channels, shape] : by_channels) {
+    if (channels > 1 && channels <= kMaxChannels && !widths.contains(channels)) return shape;
+  }
+  // Grey comes last, since depthwise convolutions also have one input channel.
+  return by_channels[1];
+}
+
+// Returns the built-in model whose signature the tensors have, or nothing.
+std::string recognise_model(const RawTensors& tensors) {
+  const RawTensors standard = detail::with_standard_names(tensors);
+  const auto fits = [&](const auto& mark) {
+    const auto found = std::ranges::find_if(standard, [&](const auto& entry) {
+      return ("." + entry.first).ends_with("." + mark.first) && !entry.second.shape.empty();
+    });
+    return (found == standard.end() ? 0 : found->second.shape[0]) == mark.second;
+  };
+  for (const std::string& name : model_names()) {
+    const auto& signature = model_entry(name).signature;
+    if (!signature.empty() && std::ranges::all_of(signature, fits)) return name;
   }
   return {};
 }
@@ -77,8 +104,11 @@ Weights open_weights(const std::string& source) {
                      "timm/resnet18.a1_in1k");
   }
   const fs::path file = fs::absolute(fs::is_directory(path) ? weights_in_folder(path) : path);
-  return {file.lexically_normal(), read_weights(file),
-          is_there(file.parent_path() / "metrics.jsonl")};
+  Weights weights{file.lexically_normal(), read_weights(file),
+                  is_there(file.parent_path() / "metrics.jsonl")};
+  const fs::path summary = file.parent_path() / "summary.json";
+  if (weights.from_run && is_there(summary)) weights.classes = report::read_classes(summary);
+  return weights;
 }
 
 void fit_to_weights(const Weights& weights, LoaderOptions& loader, ModelOptions& model) {
@@ -95,7 +125,8 @@ void fit_to_weights(const Weights& weights, LoaderOptions& loader, ModelOptions&
   }
 }
 
-void load_weights(const Model& model, const Weights& weights) {
+void load_weights(const Model& model, const Weights& weights,
+                  const std::vector<std::string>& classes) {
   NamedTensors targets = model.state();
   std::erase_if(targets, [](const auto& entry) { return !entry.second.defined(); });
   std::vector<detail::WantedTensor> wanted;
@@ -106,16 +137,20 @@ void load_weights(const Model& model, const Weights& weights) {
   }
   if (head.empty()) throw InputError("the model has no layer to load " + weights.source + " into");
 
-  const detail::WeightMatch match = match_weights(wanted, head, weights.tensors, weights.source);
-  std::erase_if(targets, [&](const auto& entry) { return !match.tensors.contains(entry.first); });
+  detail::WeightMatch match =
+      match_weights(wanted, head, with_standard_names(weights.tensors, wanted), weights.source,
+                    recognise_model(weights.tensors));
   for (const auto& [name, target] : targets) {
-    if (!target.is_floating_point()) continue;
+    if (!target.is_floating_point() || !match.tensors.contains(name)) continue;
     const at::Tensor saved = tensor_of(match.tensors.at(name));
     if (!saved.is_floating_point() || saved.isnan().any().item<bool>()) {
       throw InputError(name + " in " + weights.source + " is quantised, or holds NaN",
                        "use floating-point weights from a run that did not diverge");
     }
   }
+  adapt_shapes(match, targets);
+  adapt_head(match, targets, head, weights.classes, classes);
+  std::erase_if(targets, [&](const auto& entry) { return !match.tensors.contains(entry.first); });
   restore(targets, match.tensors);
 
   std::string line = "weights    " + weights.source;

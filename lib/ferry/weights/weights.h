@@ -15,6 +15,8 @@ struct Weights {
   RawTensors tensors;
   /// Whether they lie in the folder of one of Ferry's runs.
   bool from_run = false;
+  /// The classes that their last layer scores, if those are known.
+  std::vector<std::string> classes;
 };
 
 /// From a safetensors file, a file that `torch.save` wrote, a folder with a model.safetensors, or
@@ -25,9 +27,12 @@ Weights open_weights(const std::string& source);
 /// Call it before either `fit_to_data`.
 void fit_to_weights(const Weights& weights, LoaderOptions& loader, ModelOptions& model);
 
-/// Copies them into the model. Its last layer keeps its own weights where the number of classes
-/// differs, as does a segmenter's decoder where they are a classifier's. Anything else that does
-/// not fit is an InputError, and leaves the model as it was.
-void load_weights(const Model& model, const Weights& weights);
+/// Copies them into the model, and adapts its first layer to its channels. Its last layer takes
+/// only the rows of the classes that it shares with them; where `classes` or theirs are unknown,
+/// it takes all rows if their numbers agree. A segmenter's decoder keeps its own weights where
+/// they are a classifier's. Anything else that does not fit is an InputError, and leaves the model
+/// as it was.
+void load_weights(const Model& model, const Weights& weights,
+                  const std::vector<std::string>& classes = {});
 
 }  // namespace ferry

@@ -22,7 +22,7 @@ class DrawnMasks : public Items {
     Size size = annotated.drawing.size;
     if (size.area() == 0) {
       files_->read(annotated.image, record);
-      size = examine_image(record.bytes).size;
+      size = read_image_header(record.bytes).upright_size();
     }
     record.bytes = draw_mask(annotated.drawing, size);
     record.raw = RawShape{size.height, size.width, 1};
@@ -166,7 +166,7 @@ void add_annotations(AnnotatedImages train,
     break;
   }
   layout.target = TargetKind::mask;
-  layout.base = common_folder(*origin.files, is_image_name);
+  layout.base = image_folder(*origin.files);
   layout.drawn_masks = std::make_shared<DrawnMasks>(origin.items, std::move(all));
 }
 

@@ -89,8 +89,9 @@ void check_for_masks(const Origin& origin, const Layout& layout) {
   std::erase_if(pairs,
                 [&](const MaskPair& pair) { return !pair.mask || !used.contains(*pair.mask); });
   if (pairs.empty()) return;
-  log::warn(fmt::format("{} training images seem to be masks, such as {}. Move them away; or {}",
-                        human_count(pairs.size()), origin.items->name(*pairs[0].mask), kFix));
+  log::warn(fmt::format(
+      "{} training images seem to be masks, such as {}. Leave them out with data.ignore; or {}",
+      human_count(pairs.size()), origin.items->name(*pairs[0].mask), kFix));
 }
 
 void check_counts(const Layout& layout) {
@@ -142,7 +143,7 @@ void check_for_further_masks(const Origin& origin, const Layout& layout) {
   }
   for (const Sample& sample : layout.train) {
     const uint32_t next = sample.target + 1;
-    if (next == files.size() || used[next] || !is_image_name(files.name(next))) continue;
+    if (next == files.size() || used[next] || !files.is_image(next)) continue;
     if (!files.path(next).starts_with(std::string(without_extension(files.path(sample.target))) +
                                       "_"))
       continue;
@@ -192,7 +193,7 @@ void check_for_copies(const Origin& origin, const Layout& layout) {
     if (!have_same_bytes(*origin.items, val, train)) continue;
     return log::warn(fmt::format(
         "{} is a copy of {}, which flatters the scores. {} validation images have the name of a "
-        "training image; remove those that are copies",
+        "training image; `ferry check` finds all copies",
         origin.items->name(val), origin.items->name(train), human_count(namesakes.size())));
   }
 }

@@ -2,10 +2,12 @@
 
 #include <algorithm>
 
+#include <ferry/base/encoding.h>
 #include <ferry/base/error.h>
 #include <ferry/base/log.h>
 #include <ferry/base/text.h>
 #include <ferry/data/layouts/checks.h>
+#include <ferry/data/layouts/table.h>
 #include <ferry/staging/names.h>
 
 namespace ferry::detail {
@@ -30,7 +32,7 @@ std::vector<Subfolder> subfolders_of(const FileList& files, const std::string& p
     if (subfolders.empty() || subfolders.back().name != name)
       subfolders.push_back({std::string(name)});
     for (uint32_t file = folder.first; file < folder.end; ++file) {
-      if (!is_image_name(files.name(file))) continue;
+      if (!files.is_image(file)) continue;
       subfolders.back().images.push_back(file);
       subfolders.back().images_directly_in += name == below;
     }
@@ -67,6 +69,8 @@ std::vector<Subfolder> class_folders_in(const Origin& origin, std::string& paren
 struct Splits {
   std::optional<std::string> train;
   std::optional<std::string> val;
+  // A validation folder whose images are not in class folders.
+  std::optional<Subfolder> flat_val;
 };
 
 // Keras and torchvision need a folder even for images without labels, as in test/unknown/.
@@ -100,9 +104,7 @@ Splits find_splits(const Origin& origin, const std::string& base, const std::str
   // Among classes that all have subfolders, one named "train" is still a class.
   if (std::ranges::count(labelled, SplitRole::none, role_of) > 1) return {};
   for (const Subfolder& folder : top) {
-    if (role_of(folder.name) != SplitRole::val || folder.images.empty()) continue;
-    log::warn(fmt::format("{} has no class folders, so its images have no labels to validate with",
-                          origin.shown(join_path(base, folder.name))));
+    if (role_of(folder.name) == SplitRole::val && !folder.images.empty()) splits.flat_val = folder;
   }
   return splits;
 }
@@ -138,6 +140,50 @@ void add_validation(const Origin& origin, std::string parent, const std::string&
   }
 }
 
+// Returns samples if the first column of `table` names the images, and another holds their classes.
+std::vector<Sample> labelled_by(const Table& table, const std::vector<uint32_t>& images,
+                                const Origin& origin, const Layout& layout) {
+  std::map<std::string, size_t> rows;
+  for (size_t row = 0; row < table.size(); ++row)
+    rows[fold_name(name_of(table.cell(row, 0)))] = row;
+  for (size_t column = 1; table.size() > 0 && column < table.width(table.size() - 1); ++column) {
+    std::vector<Sample> samples;
+    for (const uint32_t file : images) {
+      const auto row = rows.find(fold_name(origin.decode(origin.files->name(file))));
+      const auto label = row == rows.end()
+                             ? std::nullopt
+                             : find_class(layout.classes, table.cell(row->second, column));
+      if (!label) break;
+      samples.push_back({file, *label});
+    }
+    if (samples.size() == images.size()) return samples;
+  }
+  return {};
+}
+
+// Tiny ImageNet, for one, keeps its validation images in one folder, with a list of their classes.
+void add_listed_validation(const Origin& origin, const Subfolder& val, const SourceOptions& options,
+                           Layout& layout) {
+  const FileList& files = *origin.files;
+  const std::string folder = join_path(layout.base, val.name);
+  for (uint32_t file = 0; file < files.size() && layout.val.empty(); ++file) {
+    if (!is_list_name(files.name(file)) || files.folder(file) != folder || files.is_ignored(file))
+      continue;
+    try {
+      const Table table(read_text(origin, file, options), origin.items->name(file));
+      layout.val = labelled_by(table, val.images, origin, layout);
+    } catch (const InputError& error) {
+      log::debug(error.what());
+    }
+    if (layout.val.empty()) continue;
+    layout.val_origin = val.name;
+    layout.other_files.push_back(file);
+  }
+  if (!layout.val.empty()) return;
+  log::warn(fmt::format("{} has no class folders, so its images have no labels to validate with",
+                        origin.shown(folder)));
+}
+
 }  // namespace
 
 Reading read_folders(const Origin& origin, const SourceOptions& options) {
@@ -158,7 +204,12 @@ Reading read_folders(const Origin& origin, const SourceOptions& options) {
     for (const uint32_t file : folder.images) layout.train.push_back({file, label});
     layout.classes.push_back(origin.decode(folder.name));
   }
-  if (!layout.val_origin.empty()) {
+  if (options.layout == "auto" &&
+      layout.classes == std::vector<std::string>{"annotations", "images"}) {
+    return {.why_not = "annotations/ and images/ are not classes"};
+  }
+  if (splits.flat_val) add_listed_validation(origin, *splits.flat_val, options, layout);
+  if (splits.val) {
     add_validation(origin, join_path(base, layout.val_origin), train_parent, layout);
   }
   // Beside class folders a list is most often a description of them, unless the folders have no

@@ -6,6 +6,7 @@
 #include <algorithm>
 #include <set>
 
+#include <ferry/base/encoding.h>
 #include <ferry/base/error.h>
 #include <ferry/base/log.h>
 #include <ferry/base/text.h>
@@ -162,7 +163,14 @@ std::optional<CocoFile> read_coco_file(const std::vector<uint32_t>& candidates,
   origin.items->prefetch(candidates);
   for (const uint32_t file : candidates) {
     CocoFile coco{file};
-    const std::string text = read_text(origin, file, options);
+    // The file may be very large, so UTF-8 is parsed where it lies.
+    Record record;
+    origin.items->read(file, record);
+    std::string decoded;
+    std::string_view text = as_text(record.bytes);
+    if (!is_utf8(text) || text.find('\0') != text.npos) {
+      text = decoded = decode_text(text, origin.items->name(file), options.encoding);
+    }
     try {
       coco.parse(text);
     } catch (const std::exception& error) {

@@ -37,7 +37,7 @@ using ImagesByFolder = std::map<std::string, std::vector<uint32_t>>;
 ImagesByFolder images_by_folder(const FileList& files, const std::string& base) {
   ImagesByFolder folders;
   for (uint32_t file = 0; file < files.size(); ++file) {
-    if (!is_image_name(files.name(file))) continue;
+    if (!files.is_image(file)) continue;
     folders[std::string(path_under(files.folder(file), base).value_or(""))].push_back(file);
   }
   return folders;
@@ -46,8 +46,7 @@ ImagesByFolder images_by_folder(const FileList& files, const std::string& base) 
 }  // namespace
 
 Reading read_names(const Origin& origin, const SourceOptions& options) {
-  Layout layout{.kind = "classes in file names",
-                .base = common_folder(*origin.files, is_image_name)};
+  Layout layout{.kind = "classes in file names", .base = image_folder(*origin.files)};
   ImagesByFolder folders = images_by_folder(*origin.files, layout.base);
   std::vector<std::string> splits;
   for (const auto& [folder, images] : folders) splits.push_back(folder);

@@ -97,7 +97,7 @@ std::map<std::string, Family> find_families(const FileList& files, std::string_v
   const std::optional<IdxName> wanted = parse_name(only);
   std::map<std::string, Family> families;
   for (uint32_t file = 0; file < files.size(); ++file) {
-    if (is_image_name(files.name(file))) continue;
+    if (files.is_image(file)) continue;
     const std::optional<IdxName> name = parse_name(files.name(file));
     if (!name || (wanted && wanted->family != name->family)) continue;
     std::string_view folder = files.folder(file);

@@ -59,6 +59,12 @@ std::optional<size_t> label_heading(const Table& table, size_t row) {
   return named || has_coordinates ? named : column_named(table, row, {"y"});
 }
 
+std::optional<size_t> mask_heading(const Table& table, size_t row) {
+  return column_named(table, row,
+                      {"mask", "masks", "maskpath", "maskfile", "maskname", "label", "labelpath",
+                       "annotation", "segmentation", "gt"});
+}
+
 // Such as `id_code` or `isic_id`.
 std::optional<size_t> id_heading(const Table& table, size_t row) {
   for (size_t column = 0; column < table.width(row); ++column) {
@@ -222,11 +228,25 @@ Columns find_columns(const Table& table, const std::string& file, const SourceOp
     // row.
     const size_t headings = table.width(*columns.header);
     columns.width = is_vector(options.target) ? headings : std::max(columns.width, headings);
-    label = label_heading(table, *columns.header);
+    label =
+        (options.target == TargetKind::mask ? mask_heading : label_heading)(table, *columns.header);
     columns.split = column_named(table, *columns.header, {"isvalid", "isval"});
     columns.split_is_flag = columns.split.has_value();
     if (!columns.split)
       columns.split = column_named(table, *columns.header, {"split", "set", "subset", "partition"});
+  }
+  if (options.target == TargetKind::mask) {
+    // Both columns hold image files, and the images come first.
+    const auto is_file = [&](size_t column) {
+      return column != label && is_image_name(table.cell(columns.first_row, column));
+    };
+    for (size_t column = std::min(columns.width, kMostColumns); column-- > 0;) {
+      if (is_file(column)) columns.file = column;
+    }
+    if (columns.header) {
+      const size_t named = file_heading(table, *columns.header).value_or(columns.file);
+      if (is_file(named)) columns.file = named;
+    }
   }
   if (options.file_column != "auto") {
     columns.file = require_column(table, file, columns, "data.file_column", options.file_column);
@@ -330,7 +350,8 @@ LabelList parse_label_list(std::string_view bytes, const std::string& file,
                       "multilabel.yaml");
       }
     }
-    if (has_labels && label.empty())
+    const bool is_mask = options.target == TargetKind::mask;
+    if (has_labels && label.empty() && !is_mask)
       throw problem(fmt::format("{} has no label", path), "fill it in, or delete the row");
     if (table.width(row) > columns.width) {
       throw problem(fmt::format("the row has {} cells where {} are expected", table.width(row),
@@ -345,7 +366,7 @@ LabelList parse_label_list(std::string_view bytes, const std::string& file,
                       columns.split_is_flag ? "write true or false" : "write train, val or test");
       }
     }
-    list.rows.push_back({clean_path(path), clean_label(label),
+    list.rows.push_back({clean_path(path), is_mask ? clean_path(label) : clean_label(label),
                          static_cast<uint32_t>(table.line(row)), role,
                          static_cast<uint32_t>(cells.rows.size())});
     if (!has_labels) cells.rows.push_back(row);

@@ -15,6 +15,7 @@ struct LabelList {
   struct Row {
     // With forward slashes.
     std::string path;
+    // Or the path of its mask.
     std::string label;
     uint32_t line = 0;
     // `none` without a split column.

@@ -137,8 +137,7 @@ void warn_of_unannotated(const Origin& origin, const std::map<uint32_t, uint32_t
   for (const FileList::Folder& folder : origin.files->folders()) {
     if (annotated.lower_bound(folder.first) == annotated.lower_bound(folder.end)) continue;
     for (uint32_t file = folder.first; file < folder.end; ++file) {
-      if (is_image_name(origin.files->name(file)) && !annotated.contains(file))
-        others.push_back(file);
+      if (origin.files->is_image(file) && !annotated.contains(file)) others.push_back(file);
     }
   }
   if (others.empty()) return;

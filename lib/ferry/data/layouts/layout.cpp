@@ -19,9 +19,17 @@ bool is_table_name(std::string_view name) {
   return is_one_of(extension_of(name), {".csv", ".tsv"});
 }
 
-bool is_image_or_list(std::string_view name) {
-  return is_image_name(name) || is_table_name(name) ||
-         (is_list_name(name) && role_of(name) == SplitRole::train);
+std::string folder_of_images(const FileList& files, bool with_lists) {
+  std::vector<uint32_t> members;
+  for (uint32_t file = 0; file < files.size(); ++file) {
+    const std::string_view name = files.name(file);
+    if (files.is_image(file) ||
+        (with_lists &&
+         (is_table_name(name) || (is_list_name(name) && role_of(name) == SplitRole::train)))) {
+      members.push_back(file);
+    }
+  }
+  return common_folder(files, members);
 }
 
 }  // namespace
@@ -38,11 +46,13 @@ std::vector<int64_t> Layout::count_by_class(const std::vector<Sample>& samples) 
   return counts;
 }
 
-std::string base_folder(const FileList& files) { return common_folder(files, is_image_or_list); }
+std::string base_folder(const FileList& files) { return folder_of_images(files, true); }
+
+std::string image_folder(const FileList& files) { return folder_of_images(files, false); }
 
 size_t count_images(const FileList& files) {
   size_t images = 0;
-  for (uint32_t file = 0; file < files.size(); ++file) images += is_image_name(files.name(file));
+  for (uint32_t file = 0; file < files.size(); ++file) images += files.is_image(file);
   return images;
 }
 
@@ -70,14 +80,6 @@ std::string common_folder(const FileList& files, const std::vector<uint32_t>& me
     while (!path_under(files.folder(file), common)) common = parent_of(common);
   }
   return std::string(common);
-}
-
-std::string common_folder(const FileList& files, bool (*counts)(std::string_view name)) {
-  std::vector<uint32_t> members;
-  for (uint32_t file = 0; file < files.size(); ++file) {
-    if (counts(files.name(file))) members.push_back(file);
-  }
-  return common_folder(files, members);
 }
 
 std::optional<std::string> shortest_with_role(const std::vector<std::string>& splits,

@@ -17,7 +17,8 @@ namespace ferry::detail {
 struct Sample {
   uint32_t item = 0;
   int32_t label = 0;
-  // Its mask's item, or its row of the layout's `values`.
+  // Its mask's item, or its row of the layout's `values`. An image with no mask file has its own
+  // item here.
   uint32_t target = 0;
 };
 
@@ -69,9 +70,8 @@ inline StagingOptions staging_of(const SourceOptions& options) {
 // The deepest folder that holds all of `members`.
 std::string common_folder(const FileList& files, const std::vector<uint32_t>& members);
 
-// The deepest folder that holds every file whose name `counts`: archives wrap their content in one
-// or two.
-std::string common_folder(const FileList& files, bool (*counts)(std::string_view name));
+// The deepest folder that holds every image: archives wrap their content in one or two.
+std::string image_folder(const FileList& files);
 
 // The deepest folder that holds every image, and every list that may label them.
 std::string base_folder(const FileList& files);

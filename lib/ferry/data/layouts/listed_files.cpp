@@ -75,8 +75,20 @@ Lists read_lists(const std::string& name, const std::vector<std::string>& neighb
   return lists;
 }
 
+// Returns the paths of the images, and of any masks.
+template <class List>
+auto paths_in(List& list, TargetKind target) {
+  std::vector<decltype(&list.rows[0].path)> paths;
+  for (auto& row : list.rows) {
+    paths.push_back(&row.path);
+    if (target == TargetKind::mask && !row.label.empty()) paths.push_back(&row.label);
+  }
+  return paths;
+}
+
 // Absolute and Windows paths become paths from `root`, where they lie under it, or else Linux ones.
-void localise_paths(LabelList& list, const fs::path& root, const std::string& folder) {
+void localise_paths(LabelList& list, const fs::path& root, const std::string& folder,
+                    TargetKind target) {
   list.folder = folder;
   const MountTable mounts;
   std::map<std::string, std::string, std::less<>> local_folders;
@@ -94,14 +106,13 @@ void localise_paths(LabelList& list, const fs::path& root, const std::string& fo
                ? inside
                : fs::path(inside).lexically_relative(folder).string();
   };
-  for (LabelList::Row& row : list.rows) {
-    if (!row.path.starts_with('/') && !row.path.starts_with("../") &&
-        !looks_like_windows_path(row.path))
+  for (std::string* path : paths_in(list, target)) {
+    if (!path->starts_with('/') && !path->starts_with("../") && !looks_like_windows_path(*path))
       continue;
-    const std::string parent(parent_of(row.path));
+    const std::string parent(parent_of(*path));
     if (!local_folders.contains(parent)) local_folders[parent] = localise(parent);
     const std::string& local = local_folders[parent];
-    row.path = join_path(local == "." ? "" : local, name_of(row.path));
+    *path = join_path(local == "." ? "" : local, name_of(*path));
   }
 }
 
@@ -111,15 +122,16 @@ std::vector<uint8_t> read_item(const Origin& origin, uint32_t file) {
   return std::move(record.bytes);
 }
 
-ScanOptions folders_to_scan(const Lists& lists, const std::vector<std::string>& neighbours) {
+ScanOptions folders_to_scan(const Lists& lists, const std::vector<std::string>& neighbours,
+                            TargetKind target) {
   std::set<std::string> outside;
   std::set<std::string> first_parts;
   for (const LabelList* list : {&lists.train, &lists.val}) {
-    for (const LabelList::Row& row : list->rows) {
-      if (row.path.starts_with('/')) {
-        outside.emplace(parent_of(row.path));
+    for (const std::string* path : paths_in(*list, target)) {
+      if (path->starts_with('/')) {
+        outside.emplace(parent_of(*path));
       } else {
-        first_parts.insert(fold_name(row.path.substr(0, row.path.find('/'))));
+        first_parts.insert(fold_name(path->substr(0, path->find('/'))));
       }
     }
   }
@@ -162,8 +174,19 @@ Reading read_list(const Origin& origin, const SourceOptions& options) {
                            [&](const std::string& name) {
                              return read_item(origin, *files.find(join_path(folder, name)));
                            });
-  for (LabelList* each : {&lists.train, &lists.val}) localise_paths(*each, origin.root, folder);
-  return {layout_of_lists(lists, origin, folder, options.target)};
+  for (LabelList* each : {&lists.train, &lists.val})
+    localise_paths(*each, origin.root, folder, options.target);
+  return {layout_of_lists(lists, origin, folder, options)};
+}
+
+// Comes after the other layouts of masks, since a list beside those most often only describes them.
+Reading read_mask_list(const Origin& origin, const SourceOptions& options) {
+  try {
+    return read_list(origin, options);
+  } catch (const InputError& error) {
+    if (options.layout != "auto") throw;
+    return {.why_not = error.what()};
+  }
 }
 
 // Each split's folder has a list of its own, as Roboflow's train/_classes.csv.
@@ -183,7 +206,7 @@ Reading read_split_lists(const Origin& origin, const SourceOptions& options) {
     const uint32_t file = lists_in(files, folder)[0];
     LabelList list =
         parse_label_list(as_text(read_item(origin, file)), origin.items->name(file), how);
-    localise_paths(list, origin.root, folder);
+    localise_paths(list, origin.root, folder, options.target);
     return list;
   };
   Lists lists{read(*train, options)};
@@ -191,7 +214,7 @@ Reading read_split_lists(const Origin& origin, const SourceOptions& options) {
   if (const std::optional<std::string> val = choose_val_split(splits, options.val_split, origin)) {
     lists.val = read(*val, alike(options, lists.train));
   }
-  return {layout_of_lists(lists, origin, base, options.target)};
+  return {layout_of_lists(lists, origin, base, options)};
 }
 
 std::pair<Origin, Layout> open_list(const fs::path& list, const SourceOptions& options) {
@@ -208,10 +231,11 @@ std::pair<Origin, Layout> open_list(const fs::path& list, const SourceOptions& o
         drive.read(name, bytes);
         return bytes;
       });
-  for (LabelList* each : {&lists.train, &lists.val}) localise_paths(*each, drive.root(), "");
-  Origin origin =
-      open_folder(drive.root(), list, staging_of(options), folders_to_scan(lists, neighbours));
-  Layout layout = layout_of_lists(lists, origin, "", options.target);
+  for (LabelList* each : {&lists.train, &lists.val})
+    localise_paths(*each, drive.root(), "", options.target);
+  Origin origin = open_folder(drive.root(), list, staging_of(options),
+                              folders_to_scan(lists, neighbours, options.target));
+  Layout layout = layout_of_lists(lists, origin, "", options);
   return {std::move(origin), std::move(layout)};
 }
 

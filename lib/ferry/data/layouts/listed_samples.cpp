@@ -142,22 +142,72 @@ std::vector<Sample> listed_samples(const LabelList& list, const FileFinder& find
   return samples;
 }
 
+// An empty cell means that the image has no mask.
+std::vector<Sample> listed_pairs(const LabelList& list, const FileFinder& finder,
+                                 MissingMasks missing) {
+  const auto find_all = [&](const LabelList& paths) {
+    std::vector<uint32_t> files;
+    if (paths.rows.empty()) return files;
+    for (const std::optional<uint32_t> file : finder.find_rows(paths, list.folder)) {
+      const LabelList::Row& row = paths.rows[files.size()];
+      if (!file) {
+        throw InputError(fmt::format("{}:{}: cannot find {}", list.file, row.line, row.path),
+                         "paths start from the list's own folder");
+      }
+      files.push_back(*file);
+    }
+    return files;
+  };
+  LabelList mask_paths{.file = list.file};
+  for (const LabelList::Row& row : list.rows) {
+    if (!row.label.empty()) {
+      mask_paths.rows.push_back({.path = row.label, .line = row.line});
+    } else if (missing == MissingMasks::error) {
+      throw InputError(fmt::format("{}:{}: {} has no mask", list.file, row.line, row.path),
+                       "fill it in, or set data.missing_masks to `skip` or `background`");
+    }
+  }
+  const std::vector<uint32_t> images = find_all(list);
+  const std::vector<uint32_t> masks = find_all(mask_paths);
+  std::map<uint32_t, uint32_t> pairs;
+  for (size_t at = 0, next_mask = 0; at < images.size(); ++at) {
+    const LabelList::Row& row = list.rows[at];
+    if (row.label.empty() && missing == MissingMasks::skip) continue;
+    const uint32_t mask = row.label.empty() ? images[at] : masks[next_mask++];
+    const bool is_own_mask = mask == images[at] && !row.label.empty();
+    if (pairs.emplace(images[at], mask).first->second == mask && !is_own_mask) continue;
+    throw InputError(fmt::format("{}:{}: {} {}", list.file, row.line, row.path,
+                                 is_own_mask ? "is given as its own mask" : "has a second mask"),
+                     "give each image one row, with the path of its mask");
+  }
+  std::vector<Sample> samples;
+  samples.reserve(pairs.size());
+  for (const auto& [image, mask] : pairs) samples.push_back({.item = image, .target = mask});
+  return samples;
+}
+
 }  // namespace
 
 Layout layout_of_lists(const Lists& lists, const Origin& origin, const std::string& base,
-                       TargetKind target) {
+                       const SourceOptions& options) {
+  const TargetKind target = options.target;
   const auto path_of = [&](const LabelList& list) {
     return join_path(list.folder, name_of(list.file));
   };
-  Layout layout{.kind = fmt::format("files listed in {}", *path_under(path_of(lists.train), base)),
-                .classes = is_vector(target) ? lists.train.targets.names : classes_of(lists.train),
-                .base = base,
-                .target = target};
+  Layout layout{
+      .kind = fmt::format("files listed in {}", *path_under(path_of(lists.train), base)),
+      .classes = target == TargetKind::label ? classes_of(lists.train) : lists.train.targets.names,
+      .base = base,
+      .target = target};
   if (is_vector(target)) layout.values = std::make_shared<std::vector<float>>();
   warn_of_spellings(layout.classes, lists.train.file);
   const FileFinder finder(*origin.files, origin.decode);
-  layout.train = listed_samples(lists.train, finder, origin, layout);
-  layout.val = listed_samples(lists.val, finder, origin, layout);
+  const auto samples_in = [&](const LabelList& list) {
+    return target == TargetKind::mask ? listed_pairs(list, finder, options.missing_masks)
+                                      : listed_samples(list, finder, origin, layout);
+  };
+  layout.train = samples_in(lists.train);
+  layout.val = samples_in(lists.val);
   layout.val_origin =
       name_of(lists.val.folder == lists.train.folder ? lists.val.file : lists.val.folder);
   if (lists.val.file == lists.train.file) {

@@ -13,6 +13,6 @@ struct Lists {
 
 // Finds each row's file, and gives the samples their targets. They are named from `base`.
 Layout layout_of_lists(const Lists& lists, const Origin& origin, const std::string& base,
-                       TargetKind target);
+                       const SourceOptions& options);
 
 }  // namespace ferry::detail

@@ -66,10 +66,14 @@ Sides sides_by_folder(const FileList& files, const MaskRules& rules) {
     if (!in_images && !in_masks) continue;
     // Where one named folder lies in the other, the inner one counts.
     bool has_masks = in_masks && (!in_images || in_masks->size() < in_images->size());
-    const Reduced place = reduce(has_masks ? *in_masks : *in_images);
-    if (!rules.mask_folder) has_masks = place.names_masks;
+    const std::string_view path = has_masks ? *in_masks : *in_images;
+    if (std::ranges::count(rules.other_names, name_of(path)) > 0) continue;
+    const bool is_named = !rules.folder_name.empty() && name_of(path) == rules.folder_name;
+    const Reduced place =
+        reduce(is_named || name_of(path) == rules.image_name ? parent_of(path) : path);
+    if (!rules.mask_folder) has_masks = rules.folder_name.empty() ? place.names_masks : is_named;
     for (uint32_t file = folder.first; file < folder.end; ++file) {
-      if (!is_image_name(files.name(file))) continue;
+      if (!files.is_image(file)) continue;
       (has_masks ? sides.masks : sides.images)
           .push_back({file, place.text, fold_name(without_extension(files.name(file)))});
     }
@@ -136,7 +140,43 @@ void add_mask(MasksByName& masks, const std::string& key, uint32_t file, const F
   if (is_png == was_png) entry->second.reset();
 }
 
+// Gives the candidates the varying parts of their names, folder by folder.
+void keep_varying_parts(std::vector<Candidate>& candidates) {
+  std::map<std::string, std::vector<Candidate*>> places;
+  for (Candidate& candidate : candidates) places[candidate.place].push_back(&candidate);
+  for (const auto& [place, members] : places) {
+    std::vector<std::string> stems(members.size());
+    std::ranges::transform(members, stems.begin(), &Candidate::stem);
+    stems = varying_parts(std::move(stems));
+    for (size_t at = 0; at < stems.size(); ++at) members[at]->stem = stems[at];
+  }
+}
+
+bool is_digit_at(std::string_view text, size_t at) {
+  return at < text.size() && text[at] >= '0' && text[at] <= '9';
+}
+
 }  // namespace
+
+std::vector<std::string> varying_parts(std::vector<std::string> stems) {
+  if (stems.size() < 2) return stems;
+  // Cuts the shared start, and then the shared end, but never through a number.
+  for (int side = 0; side < 2; ++side) {
+    size_t shared = stems[0].size();
+    for (const std::string& stem : stems) {
+      shared = std::min<size_t>(shared, std::ranges::mismatch(stem, stems[0]).in1 - stem.begin());
+    }
+    const auto goes_on = [&](const std::string& stem) { return is_digit_at(stem, shared); };
+    if (std::ranges::any_of(stems, goes_on)) {
+      while (is_digit_at(stems[0], shared - 1)) --shared;
+    }
+    for (std::string& stem : stems) std::ranges::reverse(stem.erase(0, shared));
+  }
+  for (std::string& stem : stems) {
+    while (stem.starts_with('0') && is_digit_at(stem, 1)) stem.erase(0, 1);
+  }
+  return stems;
+}
 
 std::vector<MaskPair> pair_masks(const FileList& files, MaskRules& rules) {
   rules.suffix =
@@ -163,10 +203,24 @@ std::vector<MaskPair> pair_masks(const FileList& files, MaskRules& rules) {
     return pairs;
   };
   // One way for all: mixing them could give img_7.jpg the mask of 7.jpg.
-  std::vector<MaskPair> pairs = pair_with(exact, [](const Candidate& image) { return image.stem; });
-  if (std::ranges::any_of(pairs, [](const MaskPair& pair) { return pair.mask.has_value(); }))
-    return pairs;
-  return pair_with(loose, [](const Candidate& image) { return reduce(image.stem).text; });
+  const auto has_mask = [](const MaskPair& pair) { return pair.mask.has_value(); };
+  const auto own_stem = [](const Candidate& image) { return image.stem; };
+  std::vector<MaskPair> pairs = pair_with(exact, own_stem);
+  if (std::ranges::any_of(pairs, has_mask)) return pairs;
+  pairs = pair_with(loose, [](const Candidate& image) { return reduce(image.stem).text; });
+  if (std::ranges::any_of(pairs, has_mask)) return pairs;
+
+  std::erase_if(sides.masks, [&](const auto& mask) { return !mask.stem.ends_with(rules.suffix); });
+  keep_varying_parts(sides.images);
+  keep_varying_parts(sides.masks);
+  MasksByName varying;
+  for (const Candidate& mask : sides.masks) {
+    add_mask(varying, join_path(mask.place, mask.stem), mask.file, files);
+  }
+  const size_t masks = varying.size();
+  std::vector<MaskPair> by_part = pair_with(varying, own_stem);
+  // A mask that is left over may mean that one side counts from 0 and the other from 1.
+  return std::cmp_equal(std::ranges::count_if(by_part, has_mask), masks) ? by_part : pairs;
 }
 
 }  // namespace ferry::detail

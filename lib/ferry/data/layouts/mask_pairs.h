@@ -25,7 +25,15 @@ struct MaskRules {
   std::optional<std::string> mask_folder;
   // Empty: found out.
   std::string suffix;
+  // If set, these name the folders of masks and of images that lie side by side in each split, and
+  // the folders to leave out.
+  std::string folder_name;
+  std::optional<std::string> image_name;
+  std::vector<std::string> other_names;
 };
+
+// Returns each name without the start and the end that all share: 21 for 21_training.
+std::vector<std::string> varying_parts(std::vector<std::string> stems);
 
 // Every image, in the files' order, with its mask where exactly one fits. Fills in `rules.suffix`.
 std::vector<MaskPair> pair_masks(const FileList& files, MaskRules& rules);

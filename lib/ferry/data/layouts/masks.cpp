@@ -11,7 +11,7 @@
 #include <ferry/base/error.h>
 #include <ferry/base/text.h>
 #include <ferry/data/layouts/layout.h>
-#include <ferry/data/layouts/mask_pairs.h>
+#include <ferry/data/layouts/mask_folders.h>
 #include <ferry/data/layouts/table.h>
 #include <ferry/platform/windows_path.h>
 #include <ferry/staging/names.h>
@@ -146,14 +146,16 @@ PairsBySplit splits_by_lists(const Origin& origin, std::vector<MaskPair> pairs,
 }
 
 std::vector<Sample> samples_of(const std::vector<MaskPair>& pairs, const Origin& origin,
-                               const MaskRules& rules, bool skip_unmasked) {
+                               const MaskRules& rules, MissingMasks missing) {
   std::vector<Sample> samples;
   samples.reserve(pairs.size());
   for (const MaskPair& pair : pairs) {
-    if (pair.mask) samples.push_back({.item = pair.image, .target = *pair.mask});
+    if (!pair.mask && missing != MissingMasks::background) continue;
+    samples.push_back({.item = pair.image, .target = pair.mask.value_or(pair.image)});
   }
   std::ranges::sort(samples, {}, &Sample::item);
-  if (samples.size() == pairs.size() || (skip_unmasked && !samples.empty())) return samples;
+  if (samples.size() == pairs.size() || (missing == MissingMasks::skip && !samples.empty()))
+    return samples;
   const uint32_t image =
       std::ranges::find(pairs, std::optional<uint32_t>(), &MaskPair::mask)->image;
   const std::string name =
@@ -161,11 +163,25 @@ std::vector<Sample> samples_of(const std::vector<MaskPair>& pairs, const Origin&
   throw InputError(
       fmt::format("{} has no mask ({} of {} images have none)", origin.items->name(image),
                   human_count(pairs.size() - samples.size()), human_count(pairs.size())),
-      fmt::format("add {}, or leave such images out with data.skip_unmasked=true; data.mask_suffix "
+      fmt::format("add {}, or set data.missing_masks to `skip` or `background`; data.mask_suffix "
                   "says what masks add to their images' names",
                   samples.empty()
                       ? name
                       : origin.shown(join_path(origin.files->folder(samples[0].target), name))));
+}
+
+// Shows a file from each of the first folders, so that the user sees how their names differ.
+std::string first_files(const Origin& origin) {
+  constexpr size_t kShown = 4;
+  std::vector<std::string> paths;
+  for (const FileList::Folder& folder : origin.files->folders()) {
+    for (uint32_t file = folder.first; file < folder.end && paths.size() < kShown; ++file) {
+      if (!origin.files->is_image(file)) continue;
+      paths.push_back(origin.decode(origin.files->path(file)));
+      break;
+    }
+  }
+  return paths.size() < 2 ? "" : ", among files such as " + join(paths);
 }
 
 }  // namespace
@@ -173,9 +189,8 @@ std::vector<Sample> samples_of(const std::vector<MaskPair>& pairs, const Origin&
 Reading read_masks(const Origin& origin, const SourceOptions& options) {
   if (!options.annotations.empty()) return {.why_not = "data.annotations is for COCO and YOLO"};
   const FileList& files = *origin.files;
-  Layout layout{.kind = "images with masks",
-                .base = common_folder(files, is_image_name),
-                .target = TargetKind::mask};
+  Layout layout{
+      .kind = "images with masks", .base = image_folder(files), .target = TargetKind::mask};
   MaskRules rules{.base = layout.base, .suffix = options.mask_suffix};
   if (options.image_folder.empty() != options.mask_folder.empty()) {
     throw InputError("only one of data.image_folder and data.mask_folder is set",
@@ -194,18 +209,18 @@ Reading read_masks(const Origin& origin, const SourceOptions& options) {
       rules.image_folder && ascii_lower(name_of(*rules.image_folder)) == "jpegimages";
   if (is_voc) layout.kind = "Pascal VOC";
 
-  std::vector<MaskPair> pairs = pair_masks(files, rules);
+  std::vector<MaskPair> pairs = find_masks(origin, rules);
   const PairsBySplit splits = is_voc ? splits_by_lists(origin, std::move(pairs), options, layout)
                                      : splits_by_folder(files, pairs, layout.base);
   std::vector<std::string> names;
   for (const auto& entry : splits) names.push_back(entry.first);
   std::optional<std::string> train = shortest_with_role(names, SplitRole::train);
   if (!train && splits.contains("")) train = "";
-  if (!train) return {.why_not = "found no training images with masks"};
-  layout.train = samples_of(splits.at(*train), origin, rules, options.skip_unmasked);
+  if (!train) return {.why_not = "found no training images with masks" + first_files(origin)};
+  layout.train = samples_of(splits.at(*train), origin, rules, options.missing_masks);
   std::erase(names, *train);
   if (const std::optional<std::string> val = choose_val_split(names, options.val_split, origin)) {
-    layout.val = samples_of(splits.at(*val), origin, rules, options.skip_unmasked);
+    layout.val = samples_of(splits.at(*val), origin, rules, options.missing_masks);
     layout.val_origin = *val;
   }
   layout.classes = class_names(origin, is_voc, options, layout);

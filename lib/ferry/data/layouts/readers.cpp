@@ -39,6 +39,7 @@ struct LayoutReader {
     FERRY_LAYOUT(coco, mask);
     FERRY_LAYOUT(yolo, mask);
     FERRY_LAYOUT(labelme, mask);
+    FERRY_LAYOUT(mask_list, mask);
     return readers;
   }
 };
@@ -105,8 +106,8 @@ Layout read_layout(const Origin& origin, const SourceOptions& options) {
 std::pair<Origin, Layout> open_single_file(const Root& root, const SourceOptions& options) {
   const std::string path = root.path;
   const std::string name = root.path.filename();
-  if (options.target == TargetKind::mask) {
-    throw InputError(path + " is not a folder or an archive",
+  if (options.target == TargetKind::mask && !is_list_name(name)) {
+    throw InputError(path + " is not a folder, an archive or a CSV list",
                      "for segmentation, give the folder that holds images/ and masks/");
   }
   const bool is_idx = is_idx_name(name) && options.target == TargetKind::label;
@@ -116,7 +117,8 @@ std::pair<Origin, Layout> open_single_file(const Root& root, const SourceOptions
                      is_workbook ? "in Excel, save the sheet as \"CSV UTF-8\""
                                  : "give the folder that holds a folder for each class");
   }
-  if (!is_one_of(options.layout, {"auto", is_list_name(name) ? "list" : "idx"})) {
+  const char* kind = is_idx ? "idx" : options.target == TargetKind::mask ? "mask_list" : "list";
+  if (!is_one_of(options.layout, {"auto", is_list_name(name) ? "list" : kind, kind})) {
     throw InputError(fmt::format("data.layout={} needs a folder, not {}", options.layout, path),
                      "set data.layout=auto");
   }
@@ -144,10 +146,15 @@ std::pair<Origin, Layout> open_layout(const Root& root, const SourceOptions& opt
   }
   Origin origin = root.is_folder ? open_folder(root.path, root.path, staging_of(options))
                                  : open_archive(root.path, staging_of(options));
+  if (!options.ignore.empty()) {
+    const auto files = std::make_shared<FileList>(*origin.files);
+    files->ignore(options.ignore);
+    origin.files = files;
+  }
   // A list may be all that its folder holds, and name images elsewhere.
   const std::vector<uint32_t> lists = lists_in(*origin.files, "");
   if (root.is_folder && lists.size() == 1 && count_images(*origin.files) == 0 &&
-      origin.files->size() <= kMostListsAlone && options.target != TargetKind::mask) {
+      origin.files->size() <= kMostListsAlone) {
     return open_list(root.path / origin.files->name(lists[0]), options);
   }
   Layout layout = options.root.empty() ? bundled_data(read_layout(origin, {}), options.target)

@@ -48,7 +48,7 @@ void log_ignored(const Origin& origin, const Layout& layout) {
   std::vector<uint32_t> images;
   std::vector<uint32_t> others;
   for (uint32_t file = 0; file < files.size(); ++file) {
-    if (!used[file]) (is_image_name(files.name(file)) ? images : others).push_back(file);
+    if (!used[file]) (files.is_image(file) ? images : others).push_back(file);
   }
   std::vector<std::string> parts;
   if (!others.empty()) parts.push_back(count_by_extension(files, others));

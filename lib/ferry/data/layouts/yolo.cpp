@@ -115,7 +115,7 @@ class YoloReader {
   Reading read() {
     std::vector<uint32_t> labelled;
     for (uint32_t file = 0; file < files_.size(); ++file) {
-      if (is_image_name(files_.name(file)) && label_file(file)) labelled.push_back(file);
+      if (files_.is_image(file) && label_file(file)) labelled.push_back(file);
     }
     if (labelled.empty()) return {.why_not = "no image has a text file in labels/ or beside it"};
     config_ = find_yolo_config(origin_, options_);
@@ -178,7 +178,7 @@ class YoloReader {
       const auto first = std::ranges::lower_bound(labelled, folder.first);
       if (first == labelled.end() || *first >= folder.end) continue;
       for (uint32_t file = folder.first; file < folder.end; ++file) {
-        if (is_image_name(files_.name(file))) images.push_back(file);
+        if (files_.is_image(file)) images.push_back(file);
       }
     }
     by_folder_ = group_by_split(files_, images, false);
@@ -221,7 +221,7 @@ class YoloReader {
     for (const FileList::Folder& folder : files_.folders()) {
       if (!path_under(fold_name(origin_.decode(folder.path)), wanted)) continue;
       for (uint32_t file = folder.first; file < folder.end; ++file) {
-        if (is_image_name(files_.name(file))) images.push_back(file);
+        if (files_.is_image(file)) images.push_back(file);
       }
     }
   }

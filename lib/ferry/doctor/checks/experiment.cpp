@@ -51,7 +51,7 @@ class ExperimentCheck {
 
   uint64_t image_bytes() const {
     const uint64_t side = number("data.image_size", 224);
-    return side * side * std::min<uint64_t>(number("data.channels", 3), 3);
+    return side * side * number("data.channels", 3);
   }
 
   void check_keys() const {

@@ -5,50 +5,56 @@
 #include <functional>
 #include <optional>
 #include <span>
+#include <string_view>
 
-#include <ferry/image/image.h>
+#include <ferry/image/decode.h>
+#include <ferry/image/detail/raster.h>
 
 namespace ferry::detail {
 
 using Bytes = std::span<const uint8_t>;
 
-// A whole image as its file has it, without alpha.
-struct Raster {
-  Size size;
-  int channels = 0;
-  // Then each value is a native uint16_t.
-  bool deep = false;
-  int orientation = 1;
-  const uint8_t* values = nullptr;
+inline bool has_text(Bytes file, size_t offset, std::string_view text) {
+  return offset + text.size() <= file.size() &&
+         std::string_view(reinterpret_cast<const char*>(&file[offset]), text.size()) == text;
+}
 
-  size_t value_count() const { return size.area() * channels; }
+// Throws unless the size is within the stated limits.
+Size checked_image_size(int64_t width, int64_t height);
+
+// Reads whole images. JPEG has functions of its own, since it can be read in part.
+struct Codec {
+  ImageHeader (*header)(Bytes file);
+  // A file with a palette gives its indices.
+  Raster (*read)(Bytes file, Image& storage);
 };
 
-inline bool is_jpeg(Bytes file) { return file.size() > 2 && file[0] == 0xFF && file[1] == 0xD8; }
-inline bool is_png(Bytes file) { return file.size() > 2 && file[0] == 0x89 && file[1] == 'P'; }
+extern const Codec kPngCodec;
+extern const Codec kTiffCodec;
+extern const Codec kHeifCodec;
+extern const Codec kGifCodec;
+// BMP, WebP and PNM. Anything else is refused, by name where it is known.
+extern const Codec kOpencvCodec;
 
-// Given a `palette` to fill, it leaves a file's indices as they are. `with_alpha` makes alpha the
-// last channel, opaque if the file has none.
-Raster read_png(Bytes file, Image& storage, std::vector<uint32_t>* palette = nullptr,
-                bool with_alpha = false);
-// BMP, TIFF, WebP and PNM, through OpenCV. Anything else is refused, by name where it is known.
-Raster read_other(Bytes file, Image& storage);
+const Codec& codec_for(Bytes file);
 
-// What must be known before OpenCV allocates anything.
 struct OtherHeader {
   const char* format;
   int64_t width;
   int64_t height;
   int orientation = 1;
+  // Whether a fourth channel is opacity. In a BMP it is often only padding.
+  bool may_have_alpha = false;
+  Palette palette;
 };
 
+// Returns what must be known before OpenCV allocates anything.
 OtherHeader read_other_header(Bytes file);
-OtherHeader read_png_header(Bytes file);
 
-struct JpegHeader {
-  Size size;
+inline bool is_jpeg(Bytes file) { return has_text(file, 0, "\xFF\xD8"); }
+
+struct JpegHeader : ImageHeader {
   bool colour = false;
-  int orientation = 1;
 };
 
 JpegHeader read_jpeg_header(Bytes file);
@@ -64,8 +70,5 @@ struct JpegPortion {
 // Grey or RGB, as the file is.
 ImageView read_jpeg(Bytes file, const std::function<JpegPortion(const JpegHeader&)>& choose,
                     Image& storage);
-
-// Throws unless the size is within the stated limits.
-void check_image_size(int64_t width, int64_t height);
 
 }  // namespace ferry::detail

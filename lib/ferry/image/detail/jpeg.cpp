@@ -10,7 +10,7 @@
 
 #include <ferry/base/error.h>
 #include <ferry/image/detail/codecs.h>
-#include <ferry/image/detail/tiff_tags.h>
+#include <ferry/image/detail/exif.h>
 
 namespace ferry::detail {
 namespace {
@@ -63,8 +63,7 @@ class JpegReader {
     jpeg_mem_src(&state_, file.data(), file.size());
     jpeg_save_markers(&state_, kExifMarker, 0xFFFF);
     jpeg_read_header(&state_, TRUE);
-    check_image_size(state_.image_width, state_.image_height);
-    JpegHeader header{{static_cast<int>(state_.image_width), static_cast<int>(state_.image_height)},
+    JpegHeader header{{checked_image_size(state_.image_width, state_.image_height)},
                       state_.num_components > 1};
     for (auto* marker = state_.marker_list; marker != nullptr; marker = marker->next) {
       if (marker->data_length > 6 && std::memcmp(marker->data, "Exif", 4) == 0) {

@@ -6,7 +6,7 @@
 
 #include <ferry/base/error.h>
 #include <ferry/image/detail/codecs.h>
-#include <ferry/image/detail/tiff_tags.h>
+#include <ferry/image/detail/exif.h>
 #include <ferry/image/encode.h>
 
 namespace ferry {
@@ -25,17 +25,6 @@ void take_bytes(png_structp png, png_bytep target, size_t count) {
   rest = rest.subspan(count);
 }
 
-struct PngReader {
-  PngReader() = default;
-  ~PngReader() { png_destroy_read_struct(&png, &info, nullptr); }
-  PngReader(const PngReader&) = delete;
-  PngReader& operator=(const PngReader&) = delete;
-
-  png_structp png =
-      png_create_read_struct(PNG_LIBPNG_VER_STRING, nullptr, throw_png_error, ignore_warning);
-  png_infop info = png_create_info_struct(png);
-};
-
 // libpng skips the chunk that announces an animation.
 bool is_animated(detail::Bytes file) {
   for (uint64_t chunk = 8; chunk + 12 <= file.size();
@@ -48,60 +37,79 @@ bool is_animated(detail::Bytes file) {
   return false;
 }
 
+class PngFile {
+ public:
+  explicit PngFile(detail::Bytes file) : PngFile() {
+    if (info_ == nullptr) throw std::bad_alloc();
+    if (is_animated(file)) throw InputError("an animated PNG, which has no single picture");
+    rest_ = file;
+    png_set_read_fn(png_, &rest_, take_bytes);
+    png_read_info(png_, info_);
+  }
+  ~PngFile() { png_destroy_read_struct(&png_, &info_, nullptr); }
+  PngFile(const PngFile&) = delete;
+  PngFile& operator=(const PngFile&) = delete;
+
+  ImageHeader header() const {
+    png_bytep exif = nullptr;
+    png_uint_32 exif_bytes = 0;
+    png_get_eXIf_1(png_, info_, &exif_bytes, &exif);
+    return {detail::checked_image_size(png_get_image_width(png_, info_),
+                                       png_get_image_height(png_, info_)),
+            detail::exif_orientation({exif, exif_bytes})};
+  }
+
+  detail::Raster read(Image& storage) {
+    const auto [size, orientation] = header();
+    detail::Raster raster{.orientation = orientation, .palette = palette()};
+    raster.palette.empty() ? png_set_expand(png_) : png_set_packing(png_);
+    if constexpr (std::endian::native == std::endian::little) png_set_swap(png_);
+    const int passes = png_set_interlace_handling(png_);
+    png_read_update_info(png_, info_);
+
+    raster.channels = png_get_channels(png_, info_);
+    if (png_get_bit_depth(png_, info_) == 16) raster.depth = detail::Depth::u16;
+    if (raster.channels % 2 == 0) raster.alpha = detail::Alpha::straight;
+    uint8_t* values = raster.allocate(size, storage);
+    for (int pass = 0; pass < passes; ++pass) {
+      for (int y = 0; y < size.height; ++y) {
+        png_read_row(png_, values + y * raster.pixels.stride, nullptr);
+      }
+    }
+    return raster;
+  }
+
+ private:
+  // Once this has run, the destructor runs too if the other constructor throws.
+  PngFile() = default;
+
+  detail::Palette palette() const {
+    if (png_get_color_type(png_, info_) != PNG_COLOR_TYPE_PALETTE) return {};
+    png_colorp colours = nullptr;
+    png_bytep opacities = nullptr;
+    int count = 0;
+    int transparent = 0;
+    png_get_PLTE(png_, info_, &colours, &count);
+    png_get_tRNS(png_, info_, &opacities, &transparent, nullptr);
+    detail::Palette palette(count);
+    for (int index = 0; index < count; ++index) {
+      const auto [red, green, blue] = colours[index];
+      palette[index] = {red, green, blue, index < transparent ? opacities[index] : uint8_t{255}};
+    }
+    return palette;
+  }
+
+  png_structp png_ =
+      png_create_read_struct(PNG_LIBPNG_VER_STRING, nullptr, throw_png_error, ignore_warning);
+  png_infop info_ = png_create_info_struct(png_);
+  detail::Bytes rest_;
+};
+
 }  // namespace
 
-// The format puts the width and the height first.
-detail::OtherHeader detail::read_png_header(Bytes file) {
-  if (file.size() < 24) throw InputError("a PNG that is cut short");
-  return {"PNG", number_at(file, 16, 4, true), number_at(file, 20, 4, true)};
-}
-
-detail::Raster detail::read_png(Bytes file, Image& storage, std::vector<uint32_t>* palette,
-                                bool with_alpha) {
-  if (is_animated(file)) throw InputError("an animated PNG, which has no single picture");
-  const PngReader reader;
-  png_structp png = reader.png;
-  png_infop info = reader.info;
-  if (info == nullptr) throw std::bad_alloc();
-  png_set_read_fn(png, &file, take_bytes);
-  png_read_info(png, info);
-  check_image_size(png_get_image_width(png, info), png_get_image_height(png, info));
-
-  png_colorp colours = nullptr;
-  int count = 0;
-  if (palette != nullptr && png_get_color_type(png, info) == PNG_COLOR_TYPE_PALETTE &&
-      png_get_PLTE(png, info, &colours, &count) != 0) {
-    for (const png_color& colour : std::span(colours, count)) {
-      palette->push_back(colour.red << 16 | colour.green << 8 | colour.blue);
-    }
-    png_set_packing(png);
-  } else {
-    png_set_expand(png);
-  }
-  with_alpha ? png_set_add_alpha(png, 0xFFFF, PNG_FILLER_AFTER) : png_set_strip_alpha(png);
-  if constexpr (std::endian::native == std::endian::little) png_set_swap(png);
-  const int passes = png_set_interlace_handling(png);
-  png_read_update_info(png, info);
-
-  Raster raster{{static_cast<int>(png_get_image_width(png, info)),
-                 static_cast<int>(png_get_image_height(png, info))},
-                png_get_channels(png, info),
-                png_get_bit_depth(png, info) == 16};
-  uint8_t* values = storage.reshape(raster.size, raster.channels * (raster.deep ? 2 : 1));
-  for (int pass = 0; pass < passes; ++pass) {
-    for (int y = 0; y < raster.size.height; ++y) {
-      png_read_row(png, values + y * storage.view().stride, nullptr);
-    }
-  }
-  raster.values = values;
-
-  png_bytep exif = nullptr;
-  png_uint_32 exif_bytes = 0;
-  if (png_get_eXIf_1(png, info, &exif_bytes, &exif) != 0) {
-    raster.orientation = exif_orientation({exif, exif_bytes});
-  }
-  return raster;
-}
+const detail::Codec detail::kPngCodec{
+    [](Bytes file) { return PngFile(file).header(); },
+    [](Bytes file, Image& storage) { return PngFile(file).read(storage); }};
 
 std::string encode_png(ImageView image) {
   png_image png{};

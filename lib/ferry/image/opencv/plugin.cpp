@@ -14,13 +14,13 @@ const char* ferry_opencv_decode(const uint8_t* file, size_t bytes, FerryAllocate
   if (image.depth() != CV_8U && image.depth() != CV_16U) {
     return "made of signed or floating-point values";
   }
-  const int channels = image.channels() >= 3 ? 3 : 1;
+  int channels = image.channels() >= 3 ? image.channels() : 1;
   uint8_t* values = allocate(context, image.cols, image.rows, channels, image.depth() == CV_16U);
   if (values == nullptr) return "too large";
   cv::Mat target(image.rows, image.cols, CV_MAKETYPE(image.depth(), channels), values);
   const int grey[] = {0, 0};
-  const int bgr_to_rgb[] = {2, 0, 1, 1, 0, 2};
-  cv::mixChannels(&image, 1, &target, 1, channels == 3 ? bgr_to_rgb : grey, channels);
+  const int bgr_to_rgb[] = {2, 0, 1, 1, 0, 2, 3, 3};
+  cv::mixChannels(&image, 1, &target, 1, channels >= 3 ? bgr_to_rgb : grey, channels);
   return nullptr;
 } catch (...) {
   return "damaged, or of a kind that OpenCV cannot read";

@@ -7,7 +7,7 @@
 #include <atomic>
 
 #include <ferry/base/error.h>
-#include <ferry/loader/host/detail/record.h>
+#include <ferry/data/record_pixels.h>
 #include <ferry/loader/host/detail/schedule.h>
 #include <ferry/loader/host/detail/survey.h>
 #include <ferry/platform/resources.h>
@@ -25,9 +25,9 @@ void check(const LoaderOptions& options) {
   if (options.batch_size < 1 || *options.image_size < 1 || output_size(options).width < 1) {
     throw InputError("the batch size and the image size must be at least 1");
   }
-  if (options.channels != 1 && options.channels != 3) {
+  if (options.channels < 1 || options.channels > kMaxChannels) {
     throw InputError(fmt::format("images cannot have {} channels", *options.channels),
-                     "1 is grey, and 3 colour");
+                     fmt::format("1 is grey, 3 is colour, and the most is {}", kMaxChannels));
   }
   for (const auto& values : {*options.mean, *options.std}) {
     if (values.size() == 1 || values.size() == static_cast<size_t>(*options.channels)) continue;
@@ -44,7 +44,7 @@ bool has_large_images(const Dataset& dataset) {
     if (found) return;
     Record record;
     dataset.read(index, record);
-    if (detail::pixels_in(record) > kLargeImagePixels) found = true;
+    if (detail::header_of(record).size.area() > kLargeImagePixels) found = true;
   });
   return found;
 }
@@ -61,12 +61,12 @@ int whole_images_per_batch(const Dataset& dataset, const LoaderOptions& options)
 }
 
 LoaderOptions with_resources(LoaderOptions options, const Dataset& dataset, Split split,
-                             Delivery delivery) {
+                             Delivery delivery, bool has_gpu) {
   const detail::Contents contents(dataset, options, split, delivery);
   if (contents.whole_images) options.batch_size = whole_images_per_batch(dataset, options);
   if (split == Split::validation) options.nvjpeg = Nvjpeg::off;
   // Without a GPU, the cores are needed for the model. Some workers are always waiting for reads.
-  const int cores = usable_cores() / (delivery == Delivery::planned ? 1 : 2);
+  const int cores = usable_cores() / (has_gpu ? 1 : 2);
   // PyTorch's users write 0 for "no parallelism".
   options.workers = std::max(1, options.workers.value_or(std::clamp(cores, 2, kMaxWorkers)));
   if (!options.prefetch) {
@@ -88,7 +88,10 @@ Feed::Feed(std::shared_ptr<const Dataset> dataset, LoaderOptions options, Split 
   if (dataset->size() >= detail::kNoSample) throw InputError("the dataset has too many samples");
   fit_to_data(options_, *dataset);
   check(options_);
-  options_ = with_resources(options_, *dataset, split, delivery);
+  const bool has_gpu = delivery == Delivery::planned;
+  // The kernels take grey and colour images. The workers augment any others.
+  if (options_.channels != 1 && options_.channels != 3) delivery = Delivery::rendered;
+  options_ = with_resources(options_, *dataset, split, delivery, has_gpu);
   schedule_ = std::make_shared<detail::Schedule>(std::move(dataset), options_, split, delivery);
   try {
     for (int worker = 0; worker < *options_.workers; ++worker) add_worker(nullptr);

@@ -1,13 +1,12 @@
 #include <fmt/core.h>
 
 #include <algorithm>
-#include <bit>
 #include <cmath>
 #include <mutex>
-#include <numeric>
 
 #include <ferry/base/log.h>
-#include <ferry/loader/host/detail/record.h>
+#include <ferry/data/record_pixels.h>
+#include <ferry/loader/host/decoding.h>
 #include <ferry/loader/host/detail/survey.h>
 #include <ferry/loader/host/output_size.h>
 
@@ -25,7 +24,6 @@ constexpr size_t kManySamples = 512;
 constexpr int kLargestThumbnail = 128;
 constexpr int kPhotoSize = 224;
 constexpr int kLargestScaledCrop = 512;
-constexpr int kDeepLevels = 65'536;
 
 int long_side(const Survey& survey) {
   return std::max(survey.typical().width, survey.typical().height);
@@ -39,24 +37,6 @@ int scaled_crop_side(Size typical) {
   return shorter < 32 ? shorter : std::min(kLargestScaledCrop, shorter / 32 * 32);
 }
 
-// The sensor's bit depth, such as 0 to 4095; or where the values fill only a narrow band of it, as
-// a thermal camera's do, that band with a margin. A few hot or dead pixels count for nothing.
-std::array<double, 2> fit_intensity_range(std::vector<uint64_t> histogram) {
-  if (histogram.empty()) return {0, kDeepLevels - 1};
-  std::partial_sum(histogram.begin(), histogram.end(), histogram.begin());
-  const uint64_t outliers = histogram.back() / 10'000;
-  const auto level_at = [&](uint64_t rank) {
-    return static_cast<int>(std::ranges::upper_bound(histogram, rank) - histogram.begin());
-  };
-  const int low = level_at(outliers);
-  const int high = level_at(histogram.back() - 1 - outliers);
-  const int full = std::max(256, static_cast<int>(std::bit_ceil(high + 1U))) - 1;
-  if (high - low >= full / 4) return {0, static_cast<double>(full)};
-  const int margin = std::max(1, (high - low) / 4);
-  return {static_cast<double>(std::max(0, low - margin)),
-          static_cast<double>(std::min(kDeepLevels - 1, high + margin))};
-}
-
 void measure_statistics(LoaderOptions& options, const Dataset& dataset, size_t count) {
   // Integers, so that the order of the threads does not matter.
   struct Sums {
@@ -65,14 +45,14 @@ void measure_statistics(LoaderOptions& options, const Dataset& dataset, size_t c
     uint64_t squares = 0;
   };
   const int channels = *options.channels;
+  const DecodeOptions decoding = decoding_of(options);
   std::vector<Sums> sums(channels);
   std::mutex mutex;
   detail::visit_samples(dataset, count, [&](size_t index) {
     Record record;
     dataset.read(index, record);
-    ImageDecoder decoder({channels, *options.intensity_range});
-    const ImageView image = detail::decode_record(
-        decoder, record, [](Size size) { return Portion{1, Rect::whole(size)}; });
+    ImageDecoder decoder(decoding);
+    const ImageView image = detail::decode_record(decoder, record, at_least(kMaxImageSide));
     const int step = std::max(1, image.size.height / kLargestThumbnail);
     const std::lock_guard lock(mutex);
     for (int y = 0; y < image.size.height; y += step) {
@@ -124,7 +104,7 @@ void fit_geometry(LoaderOptions& options, const Survey& survey) {
   const bool chooses_crop = options.augment.crop == Crop::automatic;
   AugmentOptions& augment = options.augment;
   // Small grey images are mostly digits and letters, which a mirror would change.
-  const bool glyphs = has_thumbnails(survey) && !survey.colour;
+  const bool glyphs = has_thumbnails(survey) && !survey.colour && survey.images[0].bands == 1;
   if (augment.crop == Crop::automatic) {
     const Size shape = options.image_size ? output_size(options) : Size{1, 1};
     const bool has_shape =
@@ -146,10 +126,6 @@ void fit_geometry(LoaderOptions& options, const Survey& survey) {
   }
   if (!augment.flip) augment.flip = glyphs ? 0 : 0.5;
   if (!options.center_crop) options.center_crop = augment.crop == Crop::random_resized ? 0.875 : 1;
-}
-
-bool has_three_values(const std::optional<std::vector<double>>& values) {
-  return values && values->size() == 3;
 }
 
 }  // namespace
@@ -176,16 +152,10 @@ void fit_to_data(LoaderOptions& options, const Dataset& train, const Dataset* va
   if (is_fitted(options)) return;
 
   Survey survey(train, kFewSamples);
-  if (!survey.colour || !survey.deep_histogram.empty()) survey = Survey(train, kMoreSamples);
+  if (!survey.colour || survey.is_deep) survey = Survey(train, kMoreSamples);
   fit_geometry(options, survey);
-  if (!options.channels) {
-    const bool three = has_three_values(options.mean) || has_three_values(options.std);
-    options.channels = survey.colour || three ? 3 : 1;
-  }
-  if (!options.intensity_range) {
-    options.intensity_range = fit_intensity_range(survey.deep_histogram);
-  }
-  if (options.channels == 3 && !has_thumbnails(survey)) {
+  detail::fit_decoding(options, survey);
+  if (options.channels == 3 && options.bands.empty() && !has_thumbnails(survey)) {
     // ImageNet's, which pretrained weights expect.
     if (!options.mean) options.mean = std::vector{0.485, 0.456, 0.406};
     if (!options.std) options.std = std::vector{0.229, 0.224, 0.225};

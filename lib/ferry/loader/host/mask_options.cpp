@@ -44,7 +44,8 @@ void declare(Keys& keys, MaskOptions& options) {
   }
   keys.add("num_classes", options.classes, Range::between(2, kVoid));
   keys.with(detail::kFromData).add("class_names", options.names);
-  keys.add("ignore_index", options.ignore_index, Range::between(-1, 65'535));
+  keys.add("ignore_index", options.ignore_index, Range::between(-1, 1 << 24));
+  keys.add("turn_masks", options.turn);
   keys.with(detail::kFromData).add("class_shares", options.shares, Range::between(0, 1));
 }
 

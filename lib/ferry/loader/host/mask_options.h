@@ -47,6 +47,8 @@ struct MaskOptions {
   /// Each class's stored values, as "7", "1-255" or "#804080", or several joined by "|".
   std::vector<std::string> values;
   OtherValues other_values = OtherValues::automatic;
+  /// Whether a mask is turned by its image's EXIF orientation. If empty, the mask's size decides.
+  std::optional<bool> turn;
 };
 
 /// Names the keys of the `data` section that fill `options`. LoaderOptions' `declare` calls it.

@@ -1,11 +1,13 @@
 #include <ferry/loader/host/options.h>
 
-#include <fmt/core.h>
+#include <fmt/ranges.h>
 
+#include <algorithm>
 #include <cmath>
 
 #include <ferry/base/text.h>
 #include <ferry/config/keys.h>
+#include <ferry/image/image.h>
 
 namespace ferry {
 namespace {
@@ -13,7 +15,9 @@ namespace {
 void check_statistic(Keys& keys, const std::string& key,
                      const std::optional<std::vector<double>>& values,
                      std::optional<int> channels) {
-  if (!values || values->size() == 1 || (values->size() == 3 && channels != 1)) return;
+  if (!values || values->size() == 1) return;
+  const auto count = static_cast<int>(values->size());
+  if (count > 1 && count == channels.value_or(std::min(count, kMaxChannels))) return;
   keys.reject(key, fmt::format("has {} values", values->size()),
               "give one value, or one for each channel");
 }
@@ -36,20 +40,43 @@ void declare_image_size(Keys& keys, LoaderOptions& options) {
   options.image_width = sides[1] == sides[0] ? std::nullopt : std::optional<int>(sides[1]);
 }
 
+void declare_bands(Keys& keys, LoaderOptions& options) {
+  std::vector<double> bands(options.bands.begin(), options.bands.end());
+  keys.add("bands", bands, Range::between(1, 65'535));
+  options.bands.assign(bands.begin(), bands.end());
+  if (!std::ranges::equal(bands, options.bands) || bands.size() > kMaxChannels) {
+    keys.reject("bands", fmt::format("must be up to {} whole numbers", kMaxChannels),
+                "write it as [4, 3, 2]");
+  }
+  keys.with(detail::kFromData).add("band_low", options.band_low);
+  keys.with(detail::kFromData).add("band_high", options.band_high);
+}
+
+std::string describe_channels(const LoaderOptions& options) {
+  if (!options.bands.empty()) return fmt::format("of bands {}", fmt::join(options.bands, " "));
+  const int channels = options.channels.value_or(3);
+  return channels == 1 ? "grey" : channels == 3 ? "colour" : fmt::format("in {} bands", channels);
+}
+
 }  // namespace
 
 void declare(Keys& keys, LoaderOptions& options) {
   keys.with(detail::kTrainingOnly).add("batch_size", options.batch_size, Range::between(1, 65'535));
   keys.with(detail::kTrainingOnly).add("balance_classes", options.balance_classes);
   declare_image_size(keys, options);
-  keys.add("channels", options.channels, Range::between(1, 3));
-  if (options.channels == 2) keys.reject("channels", "cannot be 2", "1 is grey, and 3 colour");
+  keys.add("channels", options.channels, Range::between(1, kMaxChannels));
+  declare_bands(keys, options);
+  keys.choose<Background>("background", options.background,
+                          {{"auto", Background::automatic},
+                           {"white", Background::white},
+                           {"black", Background::black},
+                           {"none", Background::none}});
   keys.add("mean", options.mean, Range::between(0, 1));
   check_statistic(keys, "mean", options.mean, options.channels);
   keys.add("std", options.std, Range{.low = 0, .high = 1, .low_included = false});
   check_statistic(keys, "std", options.std, options.channels);
   keys.add("center_crop", options.center_crop, Range::between(0.1, 1));
-  keys.add("intensity_range", options.intensity_range, Range::between(0, 65'535));
+  keys.add("intensity_range", options.intensity_range);
   keys.add("full_resolution", options.full_resolution);
   declare(keys, options.masks);
   keys.with(detail::kMayChange)
@@ -76,9 +103,8 @@ void declare(Keys& keys, LoaderOptions& options) {
 std::string describe(const LoaderOptions& options) {
   const AugmentOptions& augment = options.augment;
   const int height = options.image_size.value_or(0);
-  std::vector<std::string> parts{fmt::format("{}x{} {}", height,
-                                             options.image_width.value_or(height),
-                                             options.channels == 1 ? "grey" : "colour")};
+  std::vector<std::string> parts{fmt::format(
+      "{}x{} {}", height, options.image_width.value_or(height), describe_channels(options))};
   const auto mention = [&](bool used, const char* name) {
     if (used) parts.emplace_back(name);
   };
@@ -100,9 +126,11 @@ std::string describe(const LoaderOptions& options) {
   mention(augment.mixup > 0, "MixUp");
   mention(augment.cutmix > 0, "CutMix");
   mention(options.balance_classes, "balanced classes");
+  mention(options.background == Background::black, "on black");
+  mention(!options.band_low.empty(), "a range of values for each band");
   if (const auto range = options.intensity_range;
-      range && ((*range)[0] > 0 || (*range)[1] < 65'535)) {
-    parts.push_back(fmt::format("16-bit range {:g} to {:g}", (*range)[0], (*range)[1]));
+      range && options.band_low.empty() && *range != std::array{0.0, 65'535.0}) {
+    parts.push_back(fmt::format("values from {:g} to {:g}", (*range)[0], (*range)[1]));
   }
   return join(parts);
 }

@@ -23,6 +23,9 @@ enum class PixelCache { automatic, gpu, ram, disk, off };
 /// nvJPEG's backend: the card's JPEG engines, or its CUDA cores.
 enum class Nvjpeg { off, hardware, hybrid };
 
+/// What shows through transparent pixels. `none` drops alpha, and shows the colours under it.
+enum class Background { automatic, white, black, none };
+
 struct LoaderOptions {
   int batch_size = 64;
   uint64_t seed = 0;
@@ -33,14 +36,14 @@ struct LoaderOptions {
   /// What the model is given. `fit_to_data` fills those left empty.
   /// `image_size` is the height, and also the width unless `image_width` is set.
   std::optional<int> image_size;
-  /// 1 or 3.
+  /// 1 is grey, and 3 is colour. Any other number up to 16 takes that many bands.
   std::optional<int> channels;
   /// One value, or one a channel, on a scale of 0 to 1.
   std::optional<std::vector<double>> mean;
   std::optional<std::vector<double>> std;
   /// The share of the short side that the centre crop keeps.
   std::optional<double> center_crop;
-  /// The 16-bit values that become black and white.
+  /// The values that become black and white, in images of more than 8 bits.
   std::optional<std::array<double, 2>> intensity_range;
   /// Otherwise an image far larger than any crop needs is decoded at a half, a quarter and so on.
   bool full_resolution = false;
@@ -67,6 +70,13 @@ struct LoaderOptions {
 
   /// For inputs that are not square. It needs `image_size`.
   std::optional<int> image_width;
+
+  /// The bands that become the channels, numbered from 1. If empty, they are the first ones.
+  std::vector<int> bands;
+  /// If not empty, these replace `intensity_range` with a range for each channel.
+  std::vector<double> band_low;
+  std::vector<double> band_high;
+  Background background = Background::automatic;
 };
 
 /// Names the keys of the `data` section that fill `options`: all but the seed and the

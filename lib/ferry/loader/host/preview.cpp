@@ -68,7 +68,12 @@ Preview draw_preview(std::shared_ptr<const Dataset> dataset, LoaderOptions optio
   for (int64_t taken = 0; taken < feed.batches_per_epoch() && std::ssize(preview.samples) < count;
        ++taken) {
     HostBatch& host = feed.take();
-    const Unfinished batch{host.images,       host.plans,    host.size, host.extent.area(),
+    Image shown;
+    const ImageView images = as_picture(
+        ImageView::packed(host.images, {host.extent.width, host.extent.height * host.size},
+                          *fitted.channels),
+        shown);
+    const Unfinished batch{images.pixels,     host.plans,    host.size, host.extent.area(),
                            host.extent.width, normalization, host.mix};
     for (int sample = 0; sample < host.size && std::ssize(preview.samples) < count; ++sample) {
       if (pixels == nullptr) {
@@ -82,7 +87,7 @@ Preview draw_preview(std::shared_ptr<const Dataset> dataset, LoaderOptions optio
       const size_t place = preview.samples.size();
       uint8_t* corner = pixels + (place / preview.columns * (cell.height + kGap) + kGap) * stride +
                         (place % preview.columns * (cell.width + kGap) + kGap) * 3;
-      (fitted.channels == 1 ? draw_cell<1> : draw_cell<3>)(batch, host.masks, sample, cell, corner,
+      (images.channels == 1 ? draw_cell<1> : draw_cell<3>)(batch, host.masks, sample, cell, corner,
                                                            stride);
       preview.samples.push_back(host.samples[sample]);
     }

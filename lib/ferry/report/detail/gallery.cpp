@@ -8,13 +8,11 @@
 #include <ferry/base/log.h>
 #include <ferry/base/text.h>
 #include <ferry/image/encode.h>
-#include <ferry/image/resize.h>
 #include <ferry/report/html.h>
+#include <ferry/report/thumbnail.h>
 
 namespace ferry::report {
 namespace {
-
-constexpr int kThumbnailSide = 128;
 
 std::string image_tag(const std::string& png, bool is_coarse = false) {
   return fmt::format(R"(<img alt=""{} src="{}">)", is_coarse ? R"( class="coarse")" : "",
@@ -24,28 +22,9 @@ std::string image_tag(const std::string& png, bool is_coarse = false) {
 }  // namespace
 
 std::string Gallery::thumbnail_of(uint32_t sample) const try {
-  const auto reduced = [](Size size) {
-    int factor = 1;
-    while (std::max(size.width, size.height) >= 4 * factor * kThumbnailSide) factor *= 2;
-    return Portion{factor, Rect::whole(reduced_size(size, factor))};
-  };
-  Record record;
-  samples_->read(sample, record);
-  ImageDecoder decoder(decoding_);
-  const std::optional<RawShape>& raw = record.raw;
-  const ImageView image =
-      raw ? decoder.adopt(
-                ImageView::packed(record.bytes.data(), {raw->width, raw->height}, raw->channels),
-                reduced)
-          : decoder.decode(record.bytes, reduced);
-  const int side = std::max(image.size.width, image.size.height);
-  const auto fitted = [&](int length) {
-    return std::max(1, length * std::min(side, kThumbnailSide) / side);
-  };
-  const Size size{fitted(image.size.width), fitted(image.size.height)};
-  Image small;
-  resample(image, stretch(image.size, size), size, small.reshape(size, image.channels));
-  return image_tag(encode_png(small.view()), side <= kThumbnailSide / 2);
+  const Image small = thumbnail(*samples_, sample, decoding_);
+  const auto [width, height] = small.view().size;
+  return image_tag(encode_png(small.view()), std::max(width, height) <= kThumbnailSide / 2);
 } catch (const Error& failure) {
   log::debug("report     no picture of " + samples_->name(sample) + ": " + failure.what());
   return {};
@@ -82,9 +61,10 @@ std::string Gallery::render(const std::vector<Section>& sections, int64_t epoch,
       figures = fmt::format(R"(<div class="examples{}">{}</div>)",
                             section.examples[0].pictures.size() == 2 ? " pairs" : "", figures);
     }
-    html += fmt::format(
-        R"(<section class="card" id="{}"><h2>{}</h2><p>After epoch {}: {}</p>{}{}</section>)",
-        section.id, escape(section.title), epoch, escape(section.text), section.html, figures);
+    html += fmt::format(R"(<section class="card" id="{}"><h2>{}</h2><p>{}{}</p>{}{}</section>)",
+                        section.id, escape(section.title),
+                        epoch > 0 ? fmt::format("After epoch {}: ", epoch) : "",
+                        escape(section.text), section.html, figures);
   }
   return html + '\n';
 }

@@ -14,10 +14,11 @@ namespace ferry::report {
 // Turns sections into HTML, with a picture of each example.
 class Gallery {
  public:
-  Gallery(std::shared_ptr<const Dataset> samples, const DecodeOptions& decoding)
-      : samples_(std::move(samples)), decoding_(decoding) {}
+  Gallery(std::shared_ptr<const Dataset> samples, DecodeOptions decoding)
+      : samples_(std::move(samples)), decoding_(std::move(decoding)) {}
 
-  // Unless it `may_read`, it shows only the pictures that it has already.
+  // Unless it `may_read`, it shows only the pictures that it has already. An `epoch` of 0 is not
+  // mentioned.
   std::string render(const std::vector<Section>& sections, int64_t epoch, bool may_read);
 
  private:

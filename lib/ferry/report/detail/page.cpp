@@ -8,8 +8,10 @@
 
 #include <ferry/base/text.h>
 #include <ferry/report/detail/chart.h>
+#include <ferry/report/detail/gallery.h>
 #include <ferry/report/detail/style.h>
 #include <ferry/report/html.h>
+#include <ferry/report/sections_page.h>
 
 namespace ferry::report {
 namespace {
@@ -110,10 +112,10 @@ std::string time_section(const Page& page) {
       bar, keys, page.verdict.empty() ? "" : "<p>" + escape(page.verdict) + "</p>");
 }
 
-std::string warnings_section(const Summary& summary) {
-  if (summary.warnings.empty()) return {};
+std::string warnings_section(const std::vector<std::string>& warnings) {
+  if (warnings.empty()) return {};
   std::string html = R"(<section class="card" id="warnings"><h2>Warnings</h2>)";
-  for (const std::string& warning : summary.warnings) html += "<p>" + escape(warning) + "</p>";
+  for (const std::string& warning : warnings) html += "<p>" + escape(warning) + "</p>";
   return html + "</section>\n";
 }
 
@@ -136,10 +138,8 @@ std::string facts_section(const Summary& summary) {
   return R"(<section class="card" id="run"><h2>The run</h2><dl>)" + html + "</dl></section>\n";
 }
 
-}  // namespace
-
-std::string render(const Page& page) {
-  std::string html = fmt::format(
+std::string page_start(const std::string& title, const std::string& badge, bool refreshes) {
+  return fmt::format(
       R"(<!DOCTYPE html>
 <html lang="en"><head><meta charset="utf-8">
 <meta name="viewport" content="width=device-width, initial-scale=1">
@@ -147,9 +147,21 @@ std::string render(const Page& page) {
 {0}<title>{1}</title><style>{2}</style></head>
 <body><header><h1>{1}</h1>{3}</header>
 )",
-      page.state == RunState::training ? R"(<meta http-equiv="refresh" content="5">)" : "",
-      escape(page.title), kStyle, state_badge(page));
-  html += warnings_section(page.summary);
+      refreshes ? R"(<meta http-equiv="refresh" content="5">)" : "", escape(title), kStyle, badge);
+}
+
+}  // namespace
+
+std::string sections_page(const std::string& title, const std::vector<std::string>& warnings,
+                          const std::vector<Section>& sections,
+                          std::shared_ptr<const Dataset> samples, const DecodeOptions& decoding) {
+  return page_start(title, "", false) + warnings_section(warnings) +
+         Gallery(std::move(samples), decoding).render(sections, 0, true) + "</body></html>\n";
+}
+
+std::string render(const Page& page) {
+  std::string html = page_start(page.title, state_badge(page), page.state == RunState::training) +
+                     warnings_section(page.summary.warnings);
   if (!page.history.empty()) html += tiles(page) + charts(page);
   return html + page.findings + time_section(page) + facts_section(page.summary) +
          "</body></html>\n";

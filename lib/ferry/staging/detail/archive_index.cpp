@@ -15,7 +15,7 @@ namespace {
 
 // Then the litter count, an extent and a zero-ended path for each file, and a checksum that is
 // seeded with the archive's stamp.
-constexpr std::string_view kIndexHeader = "ferry unpacked archive, format 2\n";
+constexpr std::string_view kIndexHeader = "ferry unpacked archive, format 3\n";
 
 template <class T>
 bool take(std::string_view& bytes, T& value) {

@@ -105,6 +105,12 @@ struct ArchiveReader::Stream {
     if (failure) std::rethrow_exception(failure);
     throw_if_changed();
     const char* reason = archive_error_string(handle);
+    // Windows Explorer compresses large zips with Deflate64.
+    if (reason != nullptr && std::string_view(reason).starts_with("Unsupported ZIP compression")) {
+      throw InputError(fmt::format("cannot read {}: {}", file.path.string(), trim(reason)),
+                       "extract it first, with Explorer's \"Extract All\" or `unzip`, and give the "
+                       "folder");
+    }
     throw InputError(
         fmt::format("cannot read the archive {}: {}", file.path.string(),
                     reason != nullptr ? trim(reason) : "it is damaged"),

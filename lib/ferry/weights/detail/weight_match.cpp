@@ -12,9 +12,6 @@ namespace ferry::detail {
 namespace {
 using Shape = std::vector<int64_t>;
 
-constexpr const char* kOtherModelHint =
-    "set model.name to the model that they were saved from; their names must be torchvision's";
-
 // DataParallel and torch.compile each put a level of their own into the names.
 std::string unwrapped(const std::string& name) {
   std::vector<std::string> parts;
@@ -70,23 +67,18 @@ std::string first_and_more(const std::vector<std::string>& names) {
   return names.size() == 1 ? names[0] : fmt::format("{} and {} more", names[0], names.size() - 1);
 }
 
-[[noreturn]] void throw_misfit(const std::string& shown, const std::string& problem,
-                               const std::string& hint = kOtherModelHint) {
-  throw InputError(fmt::format("the weights of {} do not fit the model: {}", shown, problem), hint);
+// A grey or colour layer can be adapted to any number of channels.
+bool differs_only_in_channels(Shape saved, const Shape& wanted) {
+  if (saved.size() != 4 || (saved[1] != 1 && saved[1] != 3)) return false;
+  saved[1] = wanted[1];
+  return saved == wanted;
 }
 
-[[noreturn]] void throw_other_shape(const std::string& shown, const WantedTensor& wanted,
-                                    const Shape& saved, bool is_first_layer) {
-  std::string hint = kOtherModelHint;
-  if (is_first_layer && saved.size() == 4 && wanted.shape.size() == 4 &&
-      saved[0] == wanted.shape[0]) {
-    hint = saved[1] != wanted.shape[1] ? fmt::format("set data.channels={}", saved[1])
-                                       : "leave model.stem at auto";
-  }
-  throw_misfit(shown,
-               fmt::format("{} is {} in the file and {} in the model", wanted.name,
-                           fmt::join(saved, " x "), fmt::join(wanted.shape, " x ")),
-               hint);
+// Returns the fix for a first layer of the right width, or nothing.
+std::string first_layer_hint(const Shape& saved, const Shape& wanted) {
+  if (saved.size() != 4 || saved[0] != wanted[0]) return {};
+  return saved[2] == wanted[2] ? fmt::format("set data.channels={}", saved[1])
+                               : "leave model.stem at auto";
 }
 
 bool differs_only_in_classes(const Shape& a, const Shape& b) {
@@ -122,8 +114,23 @@ RawTensors renamed(const std::vector<WantedTensor>& wanted, const RawTensors& sa
 }  // namespace
 
 WeightMatch match_weights(const std::vector<WantedTensor>& wanted, const std::string& head,
-                          const RawTensors& saved, const std::string& shown) {
+                          const RawTensors& saved, const std::string& shown,
+                          const std::string& saved_from) {
   if (saved.empty()) throw InputError(shown + " holds no tensors", "save the weights again");
+  const auto misfit = [&](const std::string& problem, std::string hint = "") {
+    if (hint.empty()) {
+      hint = saved_from.empty()
+                 ? "set model.name to the model that they were saved from"
+                 : fmt::format(
+                       "they are those of a {0}: set model.name={0}, or choose a segmenter "
+                       "that is built on it",
+                       saved_from);
+    }
+    return InputError(fmt::format("the weights of {} do not fit the model: {}", shown, problem),
+                      hint);
+  };
+  const auto first_layer =
+      std::ranges::find(wanted, 4, [](const WantedTensor& tensor) { return tensor.shape.size(); });
   WeightMatch match;
   RawTensors offered = renamed(wanted, saved, match.unused_parts);
   std::set<std::string> offered_parts;
@@ -136,15 +143,20 @@ WeightMatch match_weights(const std::vector<WantedTensor>& wanted, const std::st
     const std::string name = unwrapped(tensor.name);
     const bool in_head = layer_of(tensor.name) == layer_of(head);
     const auto found = offered.extract(name);
-    if (found && found.mapped().shape == tensor.shape) {
+    const bool is_first = &tensor == std::to_address(first_layer);
+    const Shape shape = found ? found.mapped().shape : Shape();
+    if (found &&
+        (shape == tensor.shape || (is_first && differs_only_in_channels(shape, tensor.shape)))) {
       match.tensors[tensor.name] = found.mapped();
-    } else if (in_head &&
-               (found ? differs_only_in_classes(found.mapped().shape, tensor.shape) : !has_head)) {
+    } else if (in_head && (found ? differs_only_in_classes(shape, tensor.shape) : !has_head)) {
+      if (found) match.other_head[tensor.name] = found.mapped();
       add_once(match.new_parts, layer_of(name));
     } else if (is_counter(name)) {
       continue;
     } else if (found) {
-      throw_other_shape(shown, tensor, found.mapped().shape, &tensor == &wanted.front());
+      throw misfit(fmt::format("{} is {} in the file and {} in the model", tensor.name,
+                               fmt::join(shape, " x "), fmt::join(tensor.shape, " x ")),
+                   is_first ? first_layer_hint(shape, tensor.shape) : "");
     } else if (is_segmenter && !has_head && !offered_parts.contains(first_part(name))) {
       add_once(match.new_parts, first_part(name));
     } else {
@@ -152,10 +164,10 @@ WeightMatch match_weights(const std::vector<WantedTensor>& wanted, const std::st
     }
   }
   if (match.tensors.empty()) {
-    throw_misfit(shown, fmt::format("they have names such as {}, and it has {}",
-                                    saved.begin()->first, wanted.front().name));
+    throw misfit(fmt::format("they have names such as {}, and it has {}", saved.begin()->first,
+                             wanted.front().name));
   }
-  if (!missing.empty()) throw_misfit(shown, "they lack " + first_and_more(missing));
+  if (!missing.empty()) throw misfit("they lack " + first_and_more(missing));
 
   std::vector<std::string> surplus;
   for (const auto& [name, tensor] : offered) {
@@ -165,7 +177,7 @@ WeightMatch match_weights(const std::vector<WantedTensor>& wanted, const std::st
       surplus.push_back(name);
     }
   }
-  if (!surplus.empty()) throw_misfit(shown, "it has no place for " + first_and_more(surplus));
+  if (!surplus.empty()) throw misfit("it has no place for " + first_and_more(surplus));
   return match;
 }
 

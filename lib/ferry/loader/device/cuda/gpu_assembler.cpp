@@ -317,7 +317,8 @@ std::unique_ptr<Assembler> make_gpu_assembler(Feed& feed, at::Device device, at:
 
 at::Tensor normalize_with_kernel(const at::Tensor& images, const PixelScaling& normalization,
                                  at::ScalarType dtype) {
-  if (!images.is_cuda() || !images.is_contiguous() || images.numel() == 0 || !has_kernels()) {
+  if (!images.is_cuda() || !images.is_contiguous() || images.numel() == 0 || !has_kernels() ||
+      (images.size(3) != 1 && images.size(3) != 3)) {
     return {};
   }
   const c10::cuda::CUDAGuard on_device(images.device());

@@ -5,8 +5,8 @@
 #include <algorithm>
 
 #include <ferry/base/text.h>
+#include <ferry/data/record_pixels.h>
 #include <ferry/image/filter.h>
-#include <ferry/loader/host/detail/record.h>
 
 namespace ferry::detail {
 

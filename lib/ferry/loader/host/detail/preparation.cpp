@@ -1,11 +1,12 @@
 #include <ferry/loader/host/detail/preparation.h>
 
-#include <fmt/core.h>
+#include <fmt/ranges.h>
 
 #include <algorithm>
 #include <cmath>
 
 #include <ferry/image/resize.h>
+#include <ferry/loader/host/decoding.h>
 
 namespace ferry::detail {
 namespace {
@@ -15,7 +16,7 @@ constexpr int kMaxReduction = 64;
 }  // namespace
 
 Preparation::Preparation(const LoaderOptions& options, Split split)
-    : decoding_{*options.channels, *options.intensity_range},
+    : decoding_(decoding_of(options)),
       output_(output_size(options)),
       cover_{static_cast<int>(std::lround(output_.width / *options.center_crop)),
              static_cast<int>(std::lround(output_.height / *options.center_crop))},
@@ -49,15 +50,9 @@ Mapping Preparation::centre_crop(Size size) const {
   return {axis(size.width, output_.width), axis(size.height, output_.height)};
 }
 
-// An odd pixel of padding goes to the right, or to the bottom.
 Mapping Preparation::letterbox(Size size) const {
-  const double scale =
-      std::min(1.0 * output_.width / size.width, 1.0 * output_.height / size.height);
-  const auto axis = [&](int length, int wanted) {
-    const int resized = std::max(1, static_cast<int>(std::nearbyint(length * scale)));
-    return Axis{length, resized, (resized - wanted) / 2};
-  };
-  return {axis(size.width, output_.width), axis(size.height, output_.height)};
+  const Rect region = letterbox_region(size, output_);
+  return {{size.width, region.width, -region.x}, {size.height, region.height, -region.y}};
 }
 
 Preparation::Steps Preparation::steps_for(Size upright) const {
@@ -85,9 +80,9 @@ std::string Preparation::key() const {
     return size.width == size.height ? std::to_string(size.width)
                                      : fmt::format("{}x{}", size.height, size.width);
   };
-  return fmt::format("{} {} {} {} {} {} {} {} {}{}", decoding_.channels,
-                     decoding_.intensity_range[0], decoding_.intensity_range[1], text(output_),
-                     text(cover_), stretches_, keeps_size_, full_resolution_,
+  return fmt::format("{} {} {} {} {} {} {} {} {} {}{}", decoding_.channels, decoding_.ranges,
+                     decoding_.bands, decoding_.background ? *decoding_.background : -1,
+                     text(output_), text(cover_), stretches_, keeps_size_, full_resolution_,
                      smallest_crop_.value_or(0), pads_ ? " letterbox" : "");
 }
 

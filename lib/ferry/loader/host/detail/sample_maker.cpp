@@ -6,8 +6,9 @@
 #include <ferry/base/explain.h>
 #include <ferry/base/log.h>
 #include <ferry/base/stopwatch.h>
+#include <ferry/data/record_pixels.h>
 #include <ferry/image/resize.h>
-#include <ferry/loader/host/detail/record.h>
+#include <ferry/loader/host/detail/mask_encoder.h>
 #include <ferry/loader/host/sampler.h>
 
 namespace ferry::detail {
@@ -40,10 +41,9 @@ FeedContext::FeedContext(std::shared_ptr<const Dataset> dataset, const LoaderOpt
       split(split),
       contents(*this->dataset, options, split, delivery),
       preparation(options, split),
-      mask_encoder(contents.format.has_mask ? std::optional(MaskEncoder(options.masks))
-                                            : std::nullopt),
+      masks(contents.format.has_mask ? std::optional(MaskReader(options.masks)) : std::nullopt),
       options(for_split(options, split)),
-      store(*this->dataset, options, preparation.key() + (mask_encoder ? mask_encoder->key() : ""),
+      store(*this->dataset, options, preparation.key() + (masks ? masks->key() : ""),
             contents.format.bytes(), delivery == Delivery::planned),
       ring(this->options, contents, preparation.sizes_vary()),
       unreadable(*this->dataset, options) {}
@@ -54,7 +54,9 @@ SampleMaker::SampleMaker(FeedContext& context, DeviceDecoder* device)
       format_(context.contents.format),
       leaves_large_images_(context.contents.whole_images && context.options.batch_size == 1),
       decoder_(context.preparation.decoding()),
-      device_(format_.channels == 3 && !format_.has_mask ? device : nullptr) {}
+      masks_(context.masks),
+      device_(format_.channels == 3 && !masks_ && context.options.bands.empty() ? device
+                                                                                : nullptr) {}
 
 bool SampleMaker::leaves_for_later(int64_t pixels) const {
   return leaves_large_images_ && pixels > kLargeImagePixels;
@@ -89,25 +91,6 @@ std::optional<SampleMaker::Fetched> SampleMaker::fetch_from_disk(uint32_t index,
   return crop_from(*pixels, crop);
 }
 
-ImageView SampleMaker::with_mask(uint32_t index, ImageView image, Size original) {
-  const Dataset& dataset = *context_.dataset;
-  read_mask(dataset, index, context_.mask_encoder->part(), mask_record_, mask_);
-  const std::string file = dataset.mask_name(index);
-  if (mask_.size != original) {
-    const bool turned = mask_.size == Size{original.height, original.width};
-    throw WrongMask(
-        fmt::format("the mask {} is {}x{}, but its image {} is {}x{}", file, mask_.size.width,
-                    mask_.size.height, dataset.name(index), original.width, original.height),
-        turned ? "one seems to be turned: Ferry applies an image's EXIF rotation, so draw or save "
-                 "the mask upright too"
-               : "resize the mask by nearest neighbour, or check that it belongs to this image");
-  }
-  const ImageView classes = context_.mask_encoder->encode(mask_, file, classes_);
-  // Its values take four bytes a pixel.
-  if (original.area() > kLargeImagePixels) mask_ = Mask();
-  return attach_mask(image, classes, masked_);
-}
-
 std::optional<SampleMaker::Fetched> SampleMaker::try_defer(const KeyedRandom& random) {
   if (device_ == nullptr || record_.raw) return std::nullopt;
   const std::optional<Size> size = plain_jpeg_size(record_.bytes);
@@ -125,16 +108,15 @@ SampleMaker::Fetched SampleMaker::decode(uint32_t index, const KeyedRandom& rand
   const Stopwatch reading;
   context_.dataset->read(index, record_);
   reading_seconds_ += reading.seconds();
-  if (leaves_large_images_ && leaves_for_later(pixels_in(record_))) return {.is_large = true};
+  if (leaves_large_images_ && leaves_for_later(header_of(record_).size.area()))
+    return {.is_large = true};
   if (std::optional<Fetched> deferred = try_defer(random)) return *deferred;
 
-  Size original;
   Preparation::Steps steps;
   CropDraw crop;
   Tier tier = Tier::none;
   bool whole = false;
   ImageView pixels = decode_record(decoder_, record_, [&](Size size) {
-    original = size;
     steps = context_.preparation.steps_for(size);
     crop = draw(steps.prepared, random);
     tier = context_.store.tier_for(steps.prepared.area() * format_.bytes(), record_.bytes.size());
@@ -149,7 +131,10 @@ SampleMaker::Fetched SampleMaker::decode(uint32_t index, const KeyedRandom& rand
         context_.dataset->name(index), steps.reduction));
   }
   if (!whole) return {pixels, std::nullopt, crop.mapping};
-  if (format_.has_mask) pixels = with_mask(index, pixels, original);
+  if (masks_) {
+    pixels =
+        attach_mask(pixels, masks_->read(*context_.dataset, index, header_of(record_)), masked_);
+  }
   if (steps.resize) {
     resample(pixels, *steps.resize, steps.prepared,
              prepared_.reshape(steps.prepared, format_.bytes()), format_.has_mask);

@@ -5,11 +5,11 @@
 
 #include <ferry/augment/draw.h>
 #include <ferry/data/dataset.h>
-#include <ferry/loader/host/detail/mask_encoder.h>
 #include <ferry/loader/host/detail/preparation.h>
 #include <ferry/loader/host/detail/ring.h>
 #include <ferry/loader/host/detail/unreadable.h>
 #include <ferry/loader/host/device_decoder.h>
+#include <ferry/loader/host/mask_reader.h>
 #include <ferry/loader/host/pixel_store.h>
 
 namespace ferry::detail {
@@ -24,7 +24,7 @@ struct FeedContext {
   const Split split;
   const Contents contents;
   const Preparation preparation;
-  const std::optional<MaskEncoder> mask_encoder;
+  const std::optional<MaskReader> masks;
   // For validation, without any augmentation.
   const LoaderOptions options;
   PixelStore store;
@@ -79,7 +79,6 @@ class SampleMaker {
   std::optional<Fetched> fetch_from_disk(uint32_t index, const KeyedRandom& random);
   std::optional<Fetched> try_defer(const KeyedRandom& random);
   Fetched decode(uint32_t index, const KeyedRandom& random);
-  ImageView with_mask(uint32_t index, ImageView image, Size original);
   void plan(const Fetched& fetched, HostBatch& batch, int row);
 
   FeedContext& context_;
@@ -90,9 +89,7 @@ class SampleMaker {
   ImageDecoder decoder_;
   Image prepared_;
   Image shrunk_;
-  Record mask_record_;
-  Mask mask_;
-  Image classes_;
+  std::optional<MaskReader> masks_;
   Image masked_;
   DeviceDecoder* device_;
   std::vector<DeviceJpeg> deferred_;

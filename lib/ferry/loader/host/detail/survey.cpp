@@ -8,7 +8,6 @@
 
 #include <ferry/base/error.h>
 #include <ferry/base/stop.h>
-#include <ferry/image/decode.h>
 
 namespace ferry::detail {
 namespace {
@@ -38,7 +37,8 @@ void visit_samples(const Dataset& dataset, size_t count, const std::function<voi
   if (count > 0 && std::ranges::none_of(problems, &std::string::empty)) {
     throw InputError(
         fmt::format("none of the {} images tried can be read, such as {}", count, problems[0]),
-        "Ferry reads JPEG, PNG, BMP, TIFF, WebP and PNM; convert other formats first");
+        "Ferry reads JPEG, PNG, BMP, TIFF, WebP, HEIC, AVIF, GIF and PNM; convert other formats "
+        "first");
   }
 }
 
@@ -48,14 +48,17 @@ Survey::Survey(const Dataset& dataset, size_t count) {
     Record record;
     dataset.read(index, record);
     const auto& raw = record.raw;
-    const ImageFacts facts = raw ? ImageFacts{{raw->width, raw->height}, raw->channels >= 3}
-                                 : examine_image(record.bytes);
+    // The second or fourth channel of raw pixels is alpha, which is dropped.
+    const auto bands_of = [](int count) { return count == 2 || count == 4 ? count - 1 : count; };
+    ImageFacts facts = raw ? ImageFacts{{raw->width, raw->height}, bands_of(raw->channels)}
+                           : examine_image(record.bytes);
     const std::lock_guard lock(mutex);
     sizes.push_back(facts.size);
-    colour |= facts.colour;
-    if (!facts.deep_values.empty()) deep_histogram.resize(UINT16_MAX + 1);
-    for (const uint16_t value : facts.deep_values) ++deep_histogram[value];
+    colour |= facts.bands >= 3;
+    is_deep |= facts.is_deep;
+    images.push_back({std::move(facts), dataset.name(index)});
   });
+  std::ranges::sort(images, {}, &Entry::name);
   std::ranges::sort(sizes, {}, [](Size size) { return std::pair(size.area(), size.width); });
 }
 

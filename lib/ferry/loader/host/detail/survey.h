@@ -5,8 +5,8 @@
 #include <vector>
 
 #include <ferry/data/dataset.h>
-#include <ferry/image/image.h>
-#include <ferry/loader/host/mask_options.h>
+#include <ferry/image/decode.h>
+#include <ferry/loader/host/options.h>
 
 namespace ferry::detail {
 
@@ -15,6 +15,10 @@ namespace ferry::detail {
 void visit_samples(const Dataset& dataset, size_t count, const std::function<void(size_t)>& visit);
 
 struct Survey {
+  struct Entry : ImageFacts {
+    std::string name;
+  };
+
   Survey(const Dataset& dataset, size_t count);
 
   Size typical() const { return sizes[sizes.size() / 2]; }
@@ -22,10 +26,12 @@ struct Survey {
   // From the smallest to the largest.
   std::vector<Size> sizes;
   bool colour = false;
-  // Empty unless there are 16-bit images.
-  std::vector<uint64_t> deep_histogram;
+  bool is_deep = false;
+  // In the order of their names.
+  std::vector<Entry> images;
 };
 
+void fit_decoding(LoaderOptions& options, const Survey& survey);
 void fit_masks(MaskOptions& options, const Dataset& train, const Dataset* val);
 
 }  // namespace ferry::detail

@@ -3,6 +3,7 @@
 #include <fmt/core.h>
 
 #include <algorithm>
+#include <cmath>
 
 #include <ferry/base/error.h>
 #include <ferry/base/log.h>
@@ -46,7 +47,9 @@ void Unreadable::throw_if_too_many() const {
   const std::lock_guard lock(mutex_);
   const size_t count = reasons_.size();
   const bool is_all = count == dataset_.size();
-  if (!is_all && static_cast<double>(count) <= max_share_ * static_cast<double>(total_)) return;
+  // One bad file does not stop a run on a small dataset.
+  const double allowed = std::max(max_share_ * static_cast<double>(total_), std::ceil(max_share_));
+  if (!is_all && static_cast<double>(count) <= allowed) return;
   std::string message =
       is_all ? fmt::format("none of the {} images can be read:", human_count(count))
              : fmt::format("more than {:g}% of the {} images cannot be read ({} so far):",
@@ -56,8 +59,8 @@ void Unreadable::throw_if_too_many() const {
     if (shown++ == kMaxExamples) break;
     message += fmt::format("\n  {}: {}", dataset_.name(index), reason);
   }
-  throw InputError(message, is_all ? "mend or convert them"
-                                   : "mend, convert or remove them, or raise data.max_unreadable");
+  throw InputError(message, is_all ? "fix or convert them"
+                                   : "fix, convert or remove them, or raise data.max_unreadable");
 }
 
 std::vector<SkippedFile> Unreadable::files() const {

@@ -9,15 +9,15 @@ namespace ferry::detail {
 inline ImageView raw_pixels(const Record& record) {
   const auto [height, width, channels] = *record.raw;
   const auto pixels = ImageView::packed(record.bytes.data(), {width, height}, channels);
-  if (height < 1 || width < 1 || channels < 1 || channels > 4 ||
+  if (height < 1 || width < 1 || channels < 1 || channels > kMaxChannels ||
       pixels.packed_bytes() != record.bytes.size()) {
     throw InputError("its bytes do not match its stated shape");
   }
   return pixels;
 }
 
-inline int64_t pixels_in(const Record& record) {
-  return record.raw ? raw_pixels(record).size.area() : stated_pixels(record.bytes);
+inline ImageHeader header_of(const Record& record) {
+  return record.raw ? ImageHeader{raw_pixels(record).size} : read_image_header(record.bytes);
 }
 
 inline ImageView decode_record(ImageDecoder& decoder, const Record& record,
