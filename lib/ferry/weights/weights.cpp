@@ -9,6 +9,7 @@
 #include <ferry/base/text.h>
 #include <ferry/formats/checksum.h>
 #include <ferry/formats/pth.h>
+#include <ferry/image/filter.h>
 #include <ferry/models/entry.h>
 #include <ferry/net/hub.h>
 #include <ferry/platform/windows_path.h>
