@@ -2,7 +2,8 @@
 """Times Ferry's training step beside PyTorch's, on the same card, and prints a Markdown table.
 
 Each case is MODEL:BATCH, or MODEL:BATCH:SIZE:CLASSES. The peer runs in this Python, which needs
-torch and torchvision; the fastest of the given modes counts. Run it twice to see how soon each
+torch, torchvision and timm; the fastest of the given modes counts. ConvNeXt, ViT and MobileNet train
+with AdamW beside backbone_peer.py, and the rest with SGD beside torch_peer.py. Run it twice to see how soon each
 side is ready with its caches warm.
 """
 
@@ -16,6 +17,9 @@ from typing import Any
 
 HERE = Path(__file__).resolve().parent
 CASES = ["resnet18:32", "resnet18:256", "resnet50:256", "efficientnet_b0:128", "unet:8:352:11"]
+CASES += ["convnext_tiny:128:224:100", "mobilenetv3_large_100:128:224:100"]
+CASES += [f"vit_small_patch14_dinov2:{batch}:224:100" for batch in (32, 128)]
+CASES += ["vit_base_patch16_224:64:224:100"]
 Figures = dict[str, Any]
 
 
@@ -25,6 +29,10 @@ class Case:
     batch: int
     size: int = 224
     classes: int = 1000
+
+    @property
+    def is_of_timm(self) -> bool:
+        return self.model.startswith(("convnext", "mobilenet", "vit"))
 
 
 def case(text: str) -> Case:
@@ -49,13 +57,16 @@ def time_ferry(program: str, work: Case, precision: str) -> Figures:
         "data.image_size": work.size,
         "train.precision": precision,
     }
+    if work.is_of_timm:
+        settings |= {"optimizer.name": "adamw", "model.drop_path": 0, "loss.label_smoothing": 0}
     command = [program, "bench", "--config", "resnet18.yaml", f"--classes={work.classes}"]
     return measure(command + [f"{key}={value}" for key, value in settings.items()])
 
 
 def time_peer(mode: str, work: Case, precision: str) -> Figures:
-    options = [f"--{key}={value}" for key, value in vars(work).items()]
-    peer = str(HERE / "torch_peer.py")
+    options = [f"--{key}={value}" for key, value in vars(work).items() if key != "model"]
+    options.append(work.model if work.is_of_timm else f"--model={work.model}")
+    peer = str(HERE / ("backbone_peer.py" if work.is_of_timm else "torch_peer.py"))
     return measure([sys.executable, peer, mode, f"--precision={precision}", *options])
 
 
@@ -77,7 +88,7 @@ def main() -> None:
     )
     parser.add_argument("cases", nargs="*", type=case, default=[case(text) for text in CASES])
     parser.add_argument("--ferry", default=str(HERE.parent / "build/bin/ferry"))
-    parser.add_argument("--modes", default="expert", help="of torch_peer.py, with commas between")
+    parser.add_argument("--modes", default="expert", help="of the peer, with commas between")
     parser.add_argument("--precision", choices=["fp16", "bf16"], default="fp16")
     args = parser.parse_args()
     print("| Model, batch | Ferry, ms | PyTorch, ms | Ratio | Seconds until ready | Peak MiB |")

@@ -37,6 +37,7 @@ const char* kind_of(const std::string& kernel) {
   if (kernel.starts_with("ferry::filter_") || kernel.starts_with("ferry::weight_shares_")) {
     return "depthwise";
   }
+  if (kernel.starts_with("ferry::attention_")) return "attention";
   if (kernel.starts_with("ferry::")) return "other fused layers";
   return kernel.starts_with("at::") ? "ATen" : "cuDNN and cuBLAS";
 }
@@ -136,7 +137,7 @@ int profile(const std::vector<std::string>& words) {
   at::globalContext().setBenchmarkCuDNN(true);
 
   const ComputeStream stream(device);
-  const Model model = make_model({.name = words[0]}, shape);
+  const Model model = make_model({.name = words[0], .drop_path = words[0].starts_with("efficientnet") ? 0.2 : 0}, shape);
   model.to(device);
   model.set_training(training);
   std::list<KeptHalfWeight> kept;

@@ -23,7 +23,7 @@ TO_COMPILE = ("cccl", "crt", "nvcc", "nvvm")
 TO_DECODE = ("nvjpeg",)
 TO_CROSS_CHECK = (
     *("numpy", "onnx", "onnxruntime", "pillow", "pycocotools", "pytest"),
-    *("safetensors", "scikit-learn", "tensorboard", "tifffile"),
+    *("safetensors", "scikit-learn", "tensorboard", "tifffile", "transformers==5.27.1"),
 )
 
 
@@ -120,7 +120,7 @@ class Wheel:
         if self.venv.missing([TIMM]):
             say(f"Installing {TIMM} (about 12 MB on disk)")
             self.venv.prepare()
-            # Its own requirements would bring Triton, and a client for the model hub.
+            # Its own requirements would bring Triton.
             self.venv.install([TIMM], "--no-deps")
 
 

@@ -32,6 +32,7 @@
 #include <ferry/models/layers.h>
 #include <ferry/models/registry.h>
 #include <ferry/ops/fused.h>
+#include <ferry/ops/transformer.h>
 #include <ferry/optim/grad_scaler.h>
 #include <ferry/optim/optimizer.h>
 #include <ferry/run/metrics.h>

@@ -88,10 +88,11 @@ def test_a_fourth_band_is_learnt_predicted_and_exported(train, tmp_path, device)
     train.ferry("predict", "run", "data/green", "--out", "out")
     rows = (tmp_path / "out/predictions.csv").read_text().splitlines()[1:]
     assert {row.split(",")[1] for row in rows} == {"green"}
-    train.ferry("export", "run", "--out", "model.onnx")
+    train.ferry("export", "run", "--onnx", "model.onnx")
     session = onnxruntime.InferenceSession(tmp_path / "model.onnx")
     assert session.get_inputs()[0].shape[1] == 4
-    assert len(json.loads(session.get_modelmeta().custom_metadata_map["mean"])) == 4
+    preprocessing = json.loads(session.get_modelmeta().custom_metadata_map["preprocessing"])
+    assert len(preprocessing["mean"]) == 4
 
 
 def test_each_deep_band_gets_a_range_through_every_cache(train, tmp_path):

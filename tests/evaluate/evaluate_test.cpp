@@ -102,6 +102,11 @@ TEST_CASE("every built-in model runs in ONNX Runtime and builds in TensorRT") {
   at::manual_seed(0);
   const test::TempDir folder;
   for (const std::string& name : model_names()) {
+    // These repeat a smaller model's operators, in up to 350 MB of weights.
+    if (name.find("_base") != name.npos || name.ends_with("convnext_small") ||
+        name == "vit_small_patch16_224" || (name.starts_with("tf_") && !name.ends_with("b0"))) {
+      continue;
+    }
     INFO(name);
     const Model model = make_model({.name = name}, {.classes = 7, .height = 67, .width = 50});
     give_history(model, {3, 67, 50});

@@ -6,6 +6,7 @@
 #include <cmath>
 
 #include <ferry/base/error.h>
+#include <ferry/models/detail/token_parts.h>
 #include <ferry/models/entry.h>
 #include <ferry/models/layout.h>
 #include <ferry/models/registry.h>
@@ -51,6 +52,13 @@ Pass run_pass(const Model& model, const at::Tensor& images, bool training) {
   return pass;
 }
 
+// They start so near zero that no block would count.
+void open_layer_scales(const Model& model) {
+  for (const auto& [name, weight] : model.parameters()) {
+    if (name.ends_with("gamma")) weight.detach().uniform_(0.2, 1);
+  }
+}
+
 double gradient_error(const Pass& actual, const Pass& expected) {
   double squares = 0;
   double scale = 0;
@@ -63,22 +71,29 @@ double gradient_error(const Pass& actual, const Pass& expected) {
 
 }  // namespace
 
-TEST_CASE("weights go to torchvision and back, and compute the same") {
+TEST_CASE("weights go to torchvision or timm and back, and compute the same") {
   SKIP_WITHOUT_PYTHON();
-  const std::vector<std::string> names{
+  const bool of_timm = GENERATE(false, true);
+  std::vector<std::string> names{
       "resnet18",        "resnet34",        "resnet50", "efficientnet_b0",   "efficientnet_b1",
       "efficientnet_b2", "efficientnet_b3", "unet",     "deeplabv3_resnet50"};
-  const ModelShape shape{.classes = 37};
+  if (of_timm) {
+    names = {"convnext_tiny", "vit_tiny_patch16_224", "vit_small_patch14_dinov2",
+             "vit_small_patch14_reg4_dinov2", "mobilenetv3_large_100", "mobilenetv3_small_100"};
+  }
+  const ModelShape shape{.classes = 37, .height = 45, .width = 38};
   const test::TempDir folder;
   // In float64 each group of a convolution is its own tiny job, which threads only slow down.
   at::set_num_threads(1);
   std::vector<Model> models;
   at::manual_seed(1);
   for (const std::string& name : names) {
-    models.push_back(make_model({.name = name}, shape));
+    ModelOptions options{.name = name, .stem = Stem::standard};
+    if (of_timm) options.drop_path = 0;
+    models.push_back(make_model(options, shape));
     write_safetensors(folder / (name + ".safetensors"), {snapshot(models.back().state())});
   }
-  std::vector<std::string> words{"tests/models/torchvision_reference.py", folder.path().string()};
+  std::vector<std::string> words{"tests/models/pytorch_reference.py", folder.path().string()};
   words.insert(words.end(), names.begin(), names.end());
   REQUIRE(test::run_python(words));
 
@@ -108,7 +123,7 @@ TEST_CASE("weights go to torchvision and back, and compute the same") {
 }
 
 TEST_CASE("every model takes odd sizes and channel counts, and trains all its weights") {
-  const ModelShape shape{.channels = 5, .classes = 3, .height = 37, .width = 21};
+  const ModelShape shape{.channels = 5, .classes = 3, .height = 37, .width = 33};
   for (const std::string& name : model_names()) {
     INFO(name);
     const Model model = make_model({.name = name, .stem = Stem::standard}, shape);
@@ -116,10 +131,39 @@ TEST_CASE("every model takes odd sizes and channel counts, and trains all its we
     const Pass pass = run_pass(model, random_images(2, shape), true);
     const bool segments = model_kind(name) == ModelKind::segmentation;
     CHECK(pass.scores.sizes().vec() ==
-          (segments ? std::vector<int64_t>{2, 3, 37, 21} : std::vector<int64_t>{2, 3}));
+          (segments ? std::vector<int64_t>{2, 3, 37, 33} : std::vector<int64_t>{2, 3}));
     for (const at::Tensor& gradient : pass.gradients) {
       REQUIRE((gradient.defined() && gradient.isfinite().all().item<bool>()));
     }
+  }
+}
+
+TEST_CASE("checkpointing changes no gradient, with stochastic depth and frozen layers") {
+  const auto [name, frozen] = GENERATE(std::pair{"convnext_tiny", "stages.0"}, std::pair{"vit_tiny_patch16_224", "blocks.1"},
+                                       std::pair{"unet_convnext_tiny", "stem"});
+  const ModelShape shape{.classes = 3, .height = 32, .width = 48};
+  const at::Tensor images = random_images(3, shape);
+  std::vector<Pass> passes;
+  for (const bool checkpointing : {false, true}) {
+    at::manual_seed(1);
+    Model model = make_model({.name = name, .drop_path = 0.5, .checkpointing = checkpointing}, shape);
+    open_layer_scales(model);
+    model.freeze({frozen});
+    passes.push_back(run_pass(model, images, true));
+    std::erase_if(passes.back().gradients, std::not_fn(&at::Tensor::defined));
+  }
+  CHECK(passes[1].scores.equal(passes[0].scores));
+  REQUIRE(passes[1].gradients.size() == passes[0].gradients.size());
+  CHECK(gradient_error(passes[1], passes[0]) < 1e-5);
+}
+
+TEST_CASE("stochastic depth skips deeper blocks more often, and keeps the mean") {
+  at::manual_seed(1);
+  const DropPaths paths(0.4, 5, 2, 40'000, at::kFloat);
+  for (int block = 0; block < 5; ++block) {
+    const at::Tensor keep = paths.keep(block, 1);
+    CHECK(keep.eq(0).to(at::kFloat).mean().item<double>() == Approx(0.1 * block).margin(0.01));
+    CHECK(keep.mean().item<double>() == Approx(1).margin(0.02));
   }
 }
 
@@ -155,6 +199,10 @@ TEST_CASE("a user's model joins the registry, and a wrong name finds the right o
   register_model("mine", ModelKind::classification, factory);
   CHECK(make_model({.name = "mine"}, {1, 10, 28, 28}).parameters().size() == 14);
   CHECK_THROWS_AS(register_model("resnet18", ModelKind::classification, factory), Error);
+  // A program for the first release may have taken a name that Ferry has used since.
+  register_model("convnext_small", ModelKind::classification, factory);
+  CHECK(make_model({.name = "convnext_small"}, {1, 10, 28, 28}).parameters().size() == 14);
+  CHECK_THROWS_AS(register_model("convnext_small", ModelKind::classification, factory), Error);
   CHECK_CONTAINS(test::input_error_of([] { make_model({.name = "resnet_18"}, {}); }),
                  "did you mean `resnet18`");
 }
@@ -184,13 +232,16 @@ TEST_CASE("a contiguous model computes what a channels-last one does") {
 TEST_CASE("fused models are as close to fp32 as autocast is, and the same when captured", "[gpu]") {
   SKIP_UNLESS(gpu_available(), "no GPU");
   const std::string name = GENERATE("resnet18", "resnet50", "efficientnet_b0", "unet",
-                                    "unet_resnet18", "deeplabv3_resnet50", "small_cnn");
+                                    "unet_resnet18", "deeplabv3_resnet50", "small_cnn", "convnext_tiny", "vit_tiny_patch16_224",
+ "vit_small_patch14_reg4_dinov2", "mobilenetv3_large_100", "unet_convnext_tiny", "tf_efficientnet_b0");
   const ModelShape shape{.classes = 11, .height = 72, .width = 90};
   const at::Device device(at::kCUDA, 0);
   const ComputeStream stream(device);
   at::globalContext().setDeterministicCuDNN(true);
   at::manual_seed(1);
-  const Model model = make_model({.name = name}, shape);
+  const bool checkpointing = name == "vit_tiny_patch16_224" || name == "unet_convnext_tiny";
+  const Model model = make_model({.name = name, .checkpointing = checkpointing}, shape);
+  open_layer_scales(model);
   model.to(device);
   const at::Tensor images = random_images(8, shape).to(device, at::kHalf);
 

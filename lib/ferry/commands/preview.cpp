@@ -14,6 +14,7 @@
 #include <ferry/experiment/run_data.h>
 #include <ferry/image/encode.h>
 #include <ferry/platform/windows_path.h>
+#include <ferry/weights/weights.h>
 
 namespace ferry::cli {
 namespace {
@@ -63,7 +64,12 @@ int preview(Arguments& arguments) {
   asked.source.stage = Stage::off;
   asked.loader.batch_size = count;
   const Source source = open_images(asked);
-  const ResolvedSettings settings = resolve(asked, source, nullptr);
+  // Their card may decide the size and the crop.
+  std::optional<Weights> weights;
+  if (!asked.weights.empty() && follows_card(asked.model.name)) {
+    weights = open_weights(asked.weights, /*with_card=*/true);
+  }
+  const ResolvedSettings settings = resolve(asked, source, weights ? &*weights : nullptr);
   keep_outside_samples(output, source);
   const auto dataset = val ? source.val : source.train;
   if (!dataset) throw InputError("this data has no validation split", "set data.val_fraction=0.1");

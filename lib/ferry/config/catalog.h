@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <any>
+#include <functional>
 #include <map>
 #include <mutex>
 #include <string>
@@ -29,13 +30,18 @@ class Catalog {
   Catalog(std::string noun, std::string reserved, std::map<std::string, Entry> entries = {})
       : noun_(std::move(noun)), reserved_(std::move(reserved)), entries_(std::move(entries)) {}
 
-  void add(const std::string& name, Entry entry) {
+  // An entry that `gives_way` is replaced by a new one of its name.
+  void add(const std::string& name, Entry entry,
+           const std::function<bool(const Entry&)>& gives_way = {}) {
     if (name.empty()) throw Error("a " + noun_ + " needs a name");
     const std::lock_guard lock(mutex_);
     // A config's choices ignore case.
     const std::string lower = ascii_lower(name);
     const auto is_same = [&](const auto& other) { return ascii_lower(other.first) == lower; };
-    if (lower == reserved_ || std::ranges::any_of(entries_, is_same)) {
+    const auto old = std::ranges::find_if(entries_, is_same);
+    if (old != entries_.end() && gives_way && gives_way(old->second)) {
+      replaced_.push_back(entries_.extract(old));
+    } else if (lower == reserved_ || old != entries_.end()) {
       throw Error("a " + noun_ + " named `" + name + "` is already registered",
                   "choose another name");
     }
@@ -58,7 +64,7 @@ class Catalog {
     return all;
   }
 
-  // Entries are never removed, so the result stays valid.
+  // Entries are never destroyed, so the result stays valid.
   const Entry& at(const std::string& name) const {
     {
       const std::lock_guard lock(mutex_);
@@ -75,6 +81,7 @@ class Catalog {
   std::string reserved_;
   mutable std::mutex mutex_;
   std::map<std::string, Entry> entries_;
+  std::vector<typename std::map<std::string, Entry>::node_type> replaced_;
 };
 
 }  // namespace ferry

@@ -16,6 +16,8 @@
 #include <ferry/doctor/environment.h>
 #include <ferry/experiment/data_guard.h>
 #include <ferry/experiment/gathering.h>
+#include <ferry/experiment/layer_rates.h>
+#include <ferry/experiment/linear_probe.h>
 #include <ferry/experiment/resuming.h>
 #include <ferry/experiment/run_data.h>
 #include <ferry/experiment/run_task.h>
@@ -26,7 +28,7 @@
 #include <ferry/report/reporter.h>
 #include <ferry/run/folder.h>
 #include <ferry/run/resume_rules.h>
-#include <ferry/tensor/layer_names.h>
+
 #include <ferry/tensor/state.h>
 #include <ferry/train/scoreboard.h>
 #include <ferry/train/validator.h>
@@ -81,7 +83,8 @@ void warn_of_mirrored_classes(const ResolvedSettings& settings) {
   }
 }
 
-void announce(const ResolvedSettings& settings, const Model& model, const RunData& data) {
+void announce(const Model& model, const RunData& data, const BatchSource& train) {
+  const ResolvedSettings& settings = data.settings;
   int64_t parameters = 0;
   for (const auto& [name, weight] : model.parameters()) {
     parameters += weight.defined() ? weight.numel() : 0;
@@ -95,11 +98,11 @@ void announce(const ResolvedSettings& settings, const Model& model, const RunDat
   log::info(
       fmt::format("model      {}, {} parameters", settings.model.name, human_count(parameters)));
   log::info(fmt::format("training   {} epochs of {} batches, {} at a rate of {}",
-                        *settings.train.epochs, human_count(data.train->batches_per_epoch()),
+                        *settings.train.epochs, human_count(train.batches_per_epoch()),
                         settings.optimizer.kind == OptimizerKind::sgd ? "SGD" : "AdamW",
                         *settings.optimizer.lr));
   if (is_few_photos_from_scratch(settings, data)) {
-    log::info("tip        with this few photos, --config finetune.yaml usually does far better");
+    log::info("tip        with this few photos, --config convnext.yaml usually does far better");
   }
 }
 
@@ -121,29 +124,41 @@ struct Parts {
       : hardware(asked, group),
         weights(has_checkpoint || asked.weights.empty()
                     ? std::nullopt
-                    : std::optional(open_weights(asked.weights))),
+                    : std::optional(open_weights(asked.weights, follows_card(asked.model.name)))),
         data(asked, hardware, weights ? &*weights : nullptr),
         seeded(hardware.device(), asked.seed),
         model(make_model(data.settings.model, data.settings.shape)) {
     const ResolvedSettings& settings = data.settings;
     // Before the trainer asks, so that the right batches are read ahead.
-    data.train->share(group.rank(), group.size());
-    if (weights) load_weights(model, *std::exchange(weights, std::nullopt), settings.classes);
-    model.freeze(settings.freeze);
-    // The optimizer would find this too, but only once the run folder is there.
-    for (const auto& [layer, factor] : settings.optimizer.lr_factors) {
-      check_layer_name("optimizer.lr_factors", layer, model.parameters());
+    if (!settings.linear_probe) data.train->share(group.rank(), group.size());
+    if (weights) {
+      load_weights(model, *std::exchange(weights, std::nullopt), settings.classes,
+                   Size{.width = settings.shape.width, .height = settings.shape.height});
     }
-    announce(settings, model, data);
-    hardware.expect_steps(*settings.train.epochs * data.train->batches_per_epoch());
+    model.freeze(settings.freeze);
+    // The optimizer would find a wrong name too, but only once the run folder is there.
+    optimizer = optimizer_for(model, settings);
+    if (settings.linear_probe) {
+      probe = make_linear_probe(model, data);
+      probe->train->share(group.rank(), group.size());
+    }
+    announce(model, data, train());
+    hardware.expect_steps(*settings.train.epochs * train().batches_per_epoch());
     hardware.wait_until_ready();
   }
+
+  // These three are what the trainer is given.
+  const Model& learner() const { return probe ? probe->model : model; }
+  BatchSource& train() const { return probe ? *probe->train : *data.train; }
+  BatchSource* val() const { return (probe ? probe->val : data.val).get(); }
 
   Hardware hardware;
   std::optional<Weights> weights;
   const RunData data;
   const SeededGenerators seeded;
   Model model;
+  OptimizerOptions optimizer;
+  std::optional<LinearProbe> probe;
 };
 
 Summary first_summary(const ResolvedSettings& settings, const Parts& parts) {
@@ -169,8 +184,7 @@ void validate_again(const Parts& parts, const Task& task, Observer& observer,
                                              folder.path() / kLastWeightsFile);
   restore(parts.model.state(), saved.tensors);
   if (task.on_epoch_begin) task.on_epoch_begin(epochs - 1);
-  Validator(parts.model, task, {device, parts.hardware.precision()}, &observer)
-      .run(*parts.data.val);
+  Validator(parts.learner(), task, {device, parts.hardware.precision()}, &observer).run(*parts.val());
 }
 
 report::Examine examining(const ResolvedSettings& settings, Notes notes) {
@@ -254,12 +268,12 @@ Summary Experiment::run(bool resume) try {
   });
   run_folder_ = ranks.broadcast(run_folder_.string());
 
-  Trainer trainer(parts->model, task, settings.optimizer, settings.train);
+  Trainer trainer(parts->learner(), task, parts->optimizer, settings.train);
   trainer.set_group(*group_);
   std::optional<RunWatch> watch;
   DecodeOptions decoding;
   if (data.train_loader != nullptr) {
-    watch.emplace(trainer, *data.train_loader, data.val_loader, hardware);
+    if (!settings.linear_probe) watch.emplace(trainer, *data.train_loader, data.val_loader, hardware);
     decoding = decoding_of(settings.loader);
   }
   std::optional<report::Reporter> reporter;
@@ -276,7 +290,7 @@ Summary Experiment::run(bool resume) try {
   });
   try {
     summary.metrics.merge(
-        trainer.fit(*data.train, data.val.get(), folder ? &*folder : nullptr, observer.get()));
+        trainer.fit(parts->train(), parts->val(), folder ? &*folder : nullptr, observer.get()));
   } catch (const std::exception& failure) {
     // The caller reports it, but by then train.log is closed.
     log::debug(failure.what());

@@ -8,6 +8,7 @@
 #include <ferry/loader/host/decoding.h>
 #include <ferry/loader/host/output_size.h>
 #include <ferry/models/entry.h>
+#include <ferry/weights/recognise.h>
 #include <ferry/weights/weights.h>
 
 namespace ferry {
@@ -46,8 +47,9 @@ at::Tensor all_targets(const Dataset& train) {
 
 // A small dataset needs more epochs to make up enough steps.
 int64_t fitted_epochs(const Settings& settings, const SampleFacts& samples) {
-  const int64_t usual_epochs = samples.learnt_quickly ? 4 : 60;
-  const int64_t least_steps = samples.learnt_quickly ? 600 : 1000;
+  const bool fine_tunes = !settings.weights.empty() && !settings.source.masks;
+  const int64_t usual_epochs = samples.learnt_quickly ? 4 : fine_tunes ? 10 : 60;
+  const int64_t least_steps = fine_tunes ? 300 : samples.learnt_quickly ? 600 : 1000;
   constexpr int64_t kMostEpochs = 300;
   const int64_t step_size =
       int64_t{settings.loader.batch_size} * settings.train.accumulate * settings.processes;
@@ -60,6 +62,37 @@ void resolve_model(ResolvedSettings& settings, int channels, Size size) {
   const int outputs = std::max(settings.task_type().outputs(settings.task_setup()), 1);
   settings.shape = {channels, outputs, size.height, size.width};
   fit_to_data(settings.model, settings.shape);
+}
+
+// Returns whether a batch's gradients are the mean of those of its parts.
+bool splits_exactly(const Settings& settings, const TrainingTargets& targets) {
+  const TaskOptions& options = settings.task_options;
+  if (!model_entry(settings.model.name).has_independent_samples ||
+      !settings.task_type().traits.is_built_in || options.has_registered_loss) {
+    return false;
+  }
+  // A loss is divided by the number of known targets, or by the sum of the batch's class weights.
+  return detail::is_vector(settings.source.target) ? !targets.values().isnan().any().item<bool>()
+                                                   : options.loss.class_weights.empty();
+}
+
+// A segmenter's size and crop follow its data, whatever its encoder was trained on.
+void fit_loader(Settings& settings, const Source& images, const ModelCard& card) {
+  LoaderOptions& loader = settings.loader;
+  const LoaderOptions asked = loader;
+  const bool has_masks = images.train->has_masks();
+  if (card.size && !has_masks && !loader.image_size) {
+    loader.image_size = card.size->height;
+    if (card.size->width != card.size->height) loader.image_width = card.size->width;
+  }
+  fit_to_data(loader, *images.train, images.val.get());
+  const bool crops_photos = !has_masks && loader.augment.crop == Crop::random_resized;
+  if (card.center_crop && crops_photos && !asked.center_crop) loader.center_crop = card.center_crop;
+  if (!settings.linear_probe) return;
+  if (!asked.augment.flip) loader.augment.flip = 0;
+  if (asked.augment.crop == Crop::automatic && loader.augment.crop != Crop::none) {
+    loader.augment.crop = Crop::center;
+  }
 }
 
 void resolve_training(ResolvedSettings& settings, const SampleFacts& samples) {
@@ -81,6 +114,7 @@ void resolve_training(ResolvedSettings& settings, const SampleFacts& samples) {
                      "give one for each class, or set loss.balance=true instead");
   }
   settings.optimizer = with_defaults(settings.optimizer);
+  if (!settings.train.split_batches) settings.train.split_batches = splits_exactly(settings, samples.targets);
   if (!settings.train.epochs) settings.train.epochs = fitted_epochs(settings, samples);
 }
 
@@ -93,6 +127,7 @@ ResolvedSettings resolve(const Settings& asked, const Source& images, const Weig
   if (!loader.channels && !loader.bands.empty()) loader.channels = loader.bands.size();
   if (weights != nullptr) {
     settings.weights = weights->source;
+    if (follows_weights(asked.model.name)) settings.model.name = model_for(*weights, asked.source.masks);
     // The first layer is adapted to multispectral images, unless the config has colour in mind.
     if (!loader.channels && !loader.mean && model_entry(asked.model.name).is_built_in) {
       loader.channels = count_bands(*images.train);
@@ -105,7 +140,7 @@ ResolvedSettings resolve(const Settings& asked, const Source& images, const Weig
   asked.task_type().suggest(loader.augment);
   const bool has_masks = images.train->has_masks();
   if (has_masks && loader.masks.names.empty()) loader.masks.names = images.classes;
-  fit_to_data(loader, *images.train, images.val.get());
+  fit_loader(settings, images, weights != nullptr ? weights->card : ModelCard());
   if (has_masks) settings.classes = loader.masks.names;
   resolve_model(settings, *loader.channels, output_size(loader));
 

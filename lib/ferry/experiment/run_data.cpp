@@ -5,6 +5,7 @@
 #include <ferry/base/text.h>
 #include <ferry/experiment/registered.h>
 #include <ferry/loader/tensor_batches.h>
+#include <ferry/models/entry.h>
 #include <ferry/platform/overlap.h>
 #include <ferry/platform/windows_path.h>
 #include <ferry/tensor/batch_tensors.h>
@@ -21,6 +22,11 @@ void refuse_image_options(const Settings& settings) {
       keys.section("augment", [&](Keys& augment) { declare(augment, options.augment); });
     });
   };
+  if (settings.linear_probe || follows_weights(settings.model.name)) {
+    throw InputError("model.name=auto and `model.linear_probe` are for images, and the dataset `" +
+                         settings.dataset.name + "` holds tensors",
+                     "name the model, and list the layers that should not learn in model.freeze");
+  }
   const auto defaults = flat({.batch_size = settings.loader.batch_size});
   for (const auto& [key, value] : flat(settings.loader)) {
     // `ferry eval` turns the cache off, which leaves nothing undone.
@@ -79,7 +85,7 @@ void RunData::load_images(const Hardware& hardware) {
                                     hardware.device(), dtype_of(settings.train.precision));
   };
   train_samples = static_cast<int64_t>(source.train->size());
-  train = load(source.train, Split::training);
+  train = load(source.train, settings.linear_probe ? Split::validation : Split::training);
   train_loader = static_cast<Loader*>(train.get());
   if (!source.val) return;
   val_samples = static_cast<int64_t>(source.val->size());

@@ -25,6 +25,15 @@ void declare_model(Keys& keys, Settings& settings) {
   keys.with(kPerHost | kTrainingOnly).add("weights", settings.weights);
   keys.with(kTrainingOnly).add("freeze", settings.freeze);
   keys.with(kTrainingOnly).add("window", settings.task_options.window, Range::at_least(32));
+  keys.with(kTrainingOnly).add("linear_probe", settings.linear_probe);
+  if (settings.weights.empty() && follows_weights(settings.model.name)) {
+    keys.reject("name", "is auto, which needs `model.weights`", "give those, or name a model");
+  }
+  if (settings.linear_probe && (settings.weights.empty() || !model_entry(settings.model.name).is_built_in ||
+                                settings.task_type().traits.target == TargetKind::mask)) {
+    keys.reject("linear_probe", "is for a built-in classifier with `model.weights`",
+                "to train only the last layers of another model, list the rest in model.freeze");
+  }
   const std::optional<ModelKind> kind = model_entry(settings.model.name).kind;
   if (kind && std::ranges::count(settings.task_type().traits.models, *kind) == 0) {
     keys.reject("name", "is a model for another `task`", "change one of the two");
@@ -101,6 +110,8 @@ void declare(Keys& keys, Settings& settings) {
   keys.section("loss", [&](Keys& loss) { declare_loss(loss, settings); });
   keys.with(kTrainingOnly).section("optimizer", [&](Keys& own) {
     declare(own, settings.optimizer);
+    own.add("layer_decay", settings.layer_decay, Range{0, 1, false, true});
+    own.add("head_factor", settings.head_factor, Range::above(0));
   });
   keys.with(kTrainingOnly | kMayChange).section("schedule", [&](Keys& schedule) {
     declare(schedule, settings.train.schedule);
@@ -110,6 +121,10 @@ void declare(Keys& keys, Settings& settings) {
 
   if (settings.train.deterministic && settings.loader.nvjpeg != Nvjpeg::off) {
     keys.reject("data.nvjpeg", "does not go with `train.deterministic`", "set data.nvjpeg=off");
+  }
+  if (settings.linear_probe && settings.loader.balance_classes) {
+    keys.reject("data.balance_classes", "does not go with `model.linear_probe`",
+                "set loss.balance=true instead");
   }
   if (settings.train.epochs &&
       settings.train.schedule.warmup_epochs > static_cast<double>(*settings.train.epochs)) {

@@ -20,10 +20,13 @@ struct Settings {
   ModelOptions model;
   std::string weights;
   std::vector<std::string> freeze;
+  bool linear_probe = false;
   Choice dataset;
   SourceOptions source;
   LoaderOptions loader;
   OptimizerOptions optimizer;
+  double layer_decay = 1;
+  double head_factor = 1;
   TrainOptions train;
   // Unset: what is free less some headroom under WSL, and no cap elsewhere.
   std::optional<double> gpu_memory_gib;

@@ -8,7 +8,7 @@ namespace ferry::kernels {
 // One square filter for each channel, padded by half its side.
 struct Depthwise {
   Extent input;
-  int side;    // 3 or 5.
+  int side;    // 3 or 5, or 7 with a stride of 1.
   int stride;  // 1 or 2.
 
   Extent output() const {

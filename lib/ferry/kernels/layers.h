@@ -19,7 +19,7 @@ struct Extent {
   int rows() const { return images * height * width; }
 };
 
-enum class Nonlinearity { none, relu, silu };
+enum class Nonlinearity { none, relu, silu, hardswish };
 
 struct NormState {
   const float* weight;
@@ -47,7 +47,7 @@ struct NormForward {
   const void* input;
   const float* table;  // Null to use the running statistics.
   NormState state;
-  const void* residual;  // May be null.
+  const void* residual;  // May be null, and must be for hardswish.
   Nonlinearity nonlinearity;
   void* output;
   uint8_t* mask;  // If not null, gets a bit an element: whether ReLU let it pass.

@@ -36,14 +36,11 @@ constexpr std::array<Stage, 7> b0_stages{{{1, 3, 1, 16, 1},
                                           {6, 5, 2, 192, 4},
                                           {6, 3, 1, 320, 1}}};
 
-// The chance that a block is skipped rises towards this with its depth.
-constexpr double deepest_skip_chance = 0.2;
+// The chance that a block is skipped rises towards `model.drop_path` with its depth.
+constexpr double usual_skip_chance = 0.2;
 
-// The nearest multiple of 8 that loses no more than a tenth.
 int64_t scaled_width(int64_t width, const Scaling& scaling) {
-  const double exact = static_cast<double>(width) * scaling.width;
-  const int64_t rounded = static_cast<int64_t>(exact + 4) / 8 * 8;
-  return static_cast<double>(rounded) < 0.9 * exact ? rounded + 8 : rounded;
+  return rounded_width(static_cast<double>(width) * scaling.width);
 }
 
 int scaled_blocks(const Stage& stage, const Scaling& scaling) {
@@ -55,28 +52,23 @@ torch::nn::Module& append_group(torch::nn::Module& owner) {
   return add_group(owner, std::to_string(owner.children().size()));
 }
 
-ConvNorm append_conv_norm(torch::nn::Module& owner, const ConvOptions& options) {
+ConvNorm append_conv_norm(torch::nn::Module& owner, bool tensorflow, ConvOptions options) {
+  options.like_tensorflow = tensorflow;
   return {append_group(owner), "0", "1", options};
 }
 
 class MobileBlock {
  public:
-  MobileBlock(torch::nn::Module& owner, int64_t in, const Stage& stage, double skip_chance)
+  MobileBlock(torch::nn::Module& owner, int64_t in, const Stage& stage, double skip_chance, bool tensorflow)
       : residual_(stage.stride == 1 && in == stage.width), skip_chance_(skip_chance) {
     const int64_t wide = in * stage.expansion;
     const int64_t squeezed = in / 4;
-    if (wide != in) widen_.push_back(append_conv_norm(owner, {.in = in, .out = wide, .kernel = 1}));
-    widen_.push_back(append_conv_norm(
-        owner,
-        {.in = wide, .out = wide, .kernel = stage.kernel, .stride = stage.stride, .groups = wide}));
+    if (wide != in) widen_.push_back(append_conv_norm(owner, tensorflow, {.in = in, .out = wide, .kernel = 1}));
+    widen_.push_back(append_conv_norm(owner, tensorflow, {.in = wide, .out = wide, .kernel = stage.kernel, .stride = stage.stride, .groups = wide}));
     torch::nn::Module& gate = append_group(owner);
-    reduce_ =
-        gate.register_module("fc1", std::make_shared<Conv>(ConvOptions{
-                                        .in = wide, .out = squeezed, .kernel = 1, .bias = true}));
-    expand_ =
-        gate.register_module("fc2", std::make_shared<Conv>(ConvOptions{
-                                        .in = squeezed, .out = wide, .kernel = 1, .bias = true}));
-    project_ = append_conv_norm(owner, {.in = wide, .out = stage.width, .kernel = 1});
+    reduce_ = add_gate_layer(gate, "fc1", wide, squeezed);
+    expand_ = add_gate_layer(gate, "fc2", squeezed, wide);
+    project_ = append_conv_norm(owner, tensorflow, {.in = wide, .out = stage.width, .kernel = 1});
   }
 
   Features operator()(const Features& input, bool training) const {
@@ -106,10 +98,10 @@ class MobileBlock {
 
 class EfficientNet : public torch::nn::Module {
  public:
-  EfficientNet(const Scaling& scaling, const ModelShape& shape) : dropout_(scaling.dropout) {
+  EfficientNet(const Scaling& scaling, const ModelShape& shape, double drop_path, bool tensorflow) : dropout_(scaling.dropout) {
     torch::nn::Module& features = add_group(*this, "features");
     int64_t width = scaled_width(32, scaling);
-    stem_ = append_conv_norm(features, {.in = shape.channels, .out = width, .stride = 2});
+    stem_ = append_conv_norm(features, tensorflow, {.in = shape.channels, .out = width, .stride = 2});
 
     int block_count = 0;
     for (const Stage& stage : b0_stages) block_count += scaled_blocks(stage, scaling);
@@ -118,14 +110,14 @@ class EfficientNet : public torch::nn::Module {
       stage.width = scaled_width(stage.width, scaling);
       for (int block = 0; block < scaled_blocks(stage, scaling); ++block) {
         const double chance =
-            deepest_skip_chance * static_cast<double>(blocks_.size()) / block_count;
-        blocks_.emplace_back(add_group(append_group(group), "block"), width, stage, chance);
+            drop_path * static_cast<double>(blocks_.size()) / block_count;
+        blocks_.emplace_back(add_group(append_group(group), "block"), width, stage, chance, tensorflow);
         width = stage.width;
         stage.stride = 1;
       }
     }
 
-    head_ = append_conv_norm(features, {.in = width, .out = 4 * width, .kernel = 1});
+    head_ = append_conv_norm(features, tensorflow, {.in = width, .out = 4 * width, .kernel = 1});
     classifier_ = add_group(*this, "classifier")
                       .register_module("1", std::make_shared<Linear>(4 * width, shape.classes));
     const c10::NoGradGuard no_grad;
@@ -154,19 +146,30 @@ class EfficientNet : public torch::nn::Module {
 
 void add_efficientnets(ModelTable& models) {
   for (const int variant : {0, 1, 2, 3}) {
-    const auto make = [variant](const ModelOptions& options, const ModelShape& shape) {
-      return with_layout(options, std::make_shared<EfficientNet>(scalings.at(variant), shape));
+    const auto maker = [variant](bool tensorflow) {
+      return [=](const ModelOptions& options, const ModelShape& shape) {
+        return with_layout(options, std::make_shared<EfficientNet>(scalings.at(variant), shape,
+                                                                   *options.drop_path, tensorflow));
+      };
     };
     const Scaling& scaling = scalings.at(variant);
     const int blocks = scaled_blocks(b0_stages.back(), scaling);
     const auto projection = [](int block) {
       return "features.7." + std::to_string(block) + ".block.3.0.weight";
     };
-    models["efficientnet_b" + std::to_string(variant)] = {
+    const std::string name = "efficientnet_b" + std::to_string(variant);
+    models[name] = {
         .kind = ModelKind::classification,
-        .make = make,
+        .make = maker(false),
         .signature = {{projection(blocks - 1), scaled_width(b0_stages.back().width, scaling)},
-                      {projection(blocks), 0}}};
+                      {projection(blocks), 0}},
+        .blocks = R"(features\.\d+\.\d+\.block\.)",
+        .drop_path = usual_skip_chance};
+    // Its tensors look the same, so only a model card can tell it apart.
+    ModelEntry& ported = models["tf_" + name] = models[name];
+    ported.make = maker(true);
+    ported.signature.clear();
+    ported.is_recent = true;
   }
 }
 

@@ -5,10 +5,14 @@
 #include <map>
 #include <optional>
 #include <string>
+#include <vector>
 
 #include <ferry/models/registry.h>
 
 namespace ferry {
+
+// The value of `model.name` that leaves the choice to `model.weights`.
+constexpr const char* kModelOfWeights = "auto";
 
 struct ModelEntry {
   // Unset: it may serve any task.
@@ -27,12 +31,29 @@ struct ModelEntry {
   // What tells its weights from those of any other model: the first dimension of some tensors,
   // which is 0 for one that it must lack.
   std::map<std::string, int64_t> signature;
+  // A regular expression for the start of the names in one block of the backbone.
+  std::string blocks;
+  // Parameters that get no weight decay.
+  std::vector<std::string> embeddings;
+  // The usual value of `model.drop_path`, if the model has stochastic depth.
+  std::optional<double> drop_path;
+  bool has_checkpointing = false;
+  // Whether a sample's outputs in training are the same whatever else is in its batch.
+  bool has_independent_samples = false;
+  // Whether it came after the first release. A program may have registered a model of the same
+  // name, which then takes its place.
+  bool is_recent = false;
+  // The mean and the deviation that its weights usually expect, where those are not ImageNet's.
+  std::optional<double> usual_normalization;
 };
 
 using ModelTable = std::map<std::string, ModelEntry>;
 
 // An unknown name is an InputError.
 const ModelEntry& model_entry(const std::string& name);
+
+// Returns whether the name is kModelOfWeights, and no registered model's.
+bool follows_weights(const std::string& name);
 
 // Resolves each `auto`.
 void fit_to_data(ModelOptions& options, const ModelShape& shape);

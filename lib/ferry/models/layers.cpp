@@ -1,5 +1,6 @@
 #include <ferry/models/layers.h>
 
+#include <ATen/ops/constant_pad_nd.h>
 #include <ATen/ops/empty.h>
 #include <ATen/ops/linear.h>
 #include <ATen/ops/ones.h>
@@ -60,10 +61,23 @@ at::Tensor Linear::forward(const at::Tensor& input) const {
 ConvNorm::ConvNorm(torch::nn::Module& owner, const std::string& conv_name,
                    const std::string& norm_name, const ConvOptions& options)
     : conv_(owner.register_module(conv_name, std::make_shared<Conv>(options))),
-      norm_(owner.register_module(norm_name, std::make_shared<BatchNorm>(options.out))) {}
+      norm_(owner.register_module(norm_name, std::make_shared<BatchNorm>(options.out))),
+      like_tensorflow_(options.like_tensorflow) {}
 
 Features ConvNorm::operator()(const at::Tensor& input, const Epilogue& then) const {
-  return convolve_normalize(input, conv_->state(), norm_->state(), then);
+  Convolution conv = conv_->state();
+  Normalization norm = norm_->state();
+  if (like_tensorflow_) norm.eps = 1e-3;
+  if (!like_tensorflow_ || conv.stride == 1) return convolve_normalize(input, conv, norm, then);
+  // SAME pads no more than the last window needs, and puts the odd row or column at the end.
+  std::vector<int64_t> sides;
+  for (const int dimension : {3, 2}) {
+    const int64_t total =
+        std::max<int64_t>(2 * conv.padding - (input.size(dimension) - 1) % conv.stride, 0);
+    sides.insert(sides.end(), {total / 2, total - total / 2});
+  }
+  conv.padding = 0;
+  return convolve_normalize(at::constant_pad_nd(input, sides), conv, norm, then);
 }
 
 }  // namespace ferry

@@ -27,6 +27,9 @@ struct ConvOptions {
   int64_t groups = 1;
   bool bias = false;
   ConvInit init = ConvInit::he;
+  /// For a ConvNorm with weights from TensorFlow: pads as its SAME does, and gives the BatchNorm
+  /// its epsilon.
+  bool like_tensorflow = false;
 };
 
 /// `Conv2d`, padded by half its kernel, with its weight channels-last.
@@ -72,6 +75,7 @@ class ConvNorm {
  private:
   std::shared_ptr<Conv> conv_;
   std::shared_ptr<BatchNorm> norm_;
+  bool like_tensorflow_;
 };
 
 }  // namespace ferry

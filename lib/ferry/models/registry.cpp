@@ -22,8 +22,17 @@ static ModelTable built_in_models() {
   FERRY_MODELS(small_cnn);
   FERRY_MODELS(resnets);
   FERRY_MODELS(efficientnets);
+  FERRY_MODELS(mobilenets);
+  FERRY_MODELS(convnexts);
+  FERRY_MODELS(vision_transformers);
   FERRY_MODELS(unets);
   FERRY_MODELS(deeplab);
+  const auto refuse = [](const ModelOptions&, const ModelShape&) -> Model {
+    throw InputError("model.name=auto takes the model from `model.weights`, and there are none here",
+                     "name the model, such as model.name=convnext_tiny");
+  };
+  // It accepts every option, and the model that the weights choose has the last word.
+  models[kModelOfWeights] = {.make = refuse, .drop_path = 0, .has_checkpointing = true, .is_recent = true};
   return models;
 }
 
@@ -45,7 +54,7 @@ void detail::add_model(const std::string& name, ModelKind kind, Recipe<Model, Mo
   models().add(name, {.kind = kind,
                       .make = make,
                       .is_built_in = false,
-                      .declare_options = std::move(recipe.declare_options)});
+                      .declare_options = std::move(recipe.declare_options)}, &ModelEntry::is_recent);
 }
 
 const ModelEntry& model_entry(const std::string& name) {
@@ -53,7 +62,15 @@ const ModelEntry& model_entry(const std::string& name) {
   return name == kScripted ? scripted : models().at(name);
 }
 
-std::vector<std::string> model_names() { return models().names(); }
+bool follows_weights(const std::string& name) {
+  return name == kModelOfWeights && model_entry(name).is_built_in;
+}
+
+std::vector<std::string> model_names() {
+  std::vector<std::string> names = models().names();
+  std::erase_if(names, follows_weights);
+  return names;
+}
 
 ModelKind model_kind(const std::string& name) {
   return models().at(name).kind.value_or(ModelKind::custom);
@@ -77,16 +94,28 @@ void declare(Keys& keys, ModelOptions& options) {
     keys.reject("file", "is only for model.name=torchscript",
                 "set that too; for weights alone, give model.weights");
   }
+  keys.with(detail::kTrainingOnly).add("drop_path", options.drop_path, Range::fraction());
+  keys.with(detail::kTuning).add("checkpointing", options.checkpointing);
   if (entry.declare_options) entry.declare_options(keys, options.options);
 }
 
 void fit_to_data(ModelOptions& options, const ModelShape& shape) {
+  const ModelEntry& entry = model_entry(options.name);
+  if (options.drop_path > 0 && !entry.drop_path) {
+    throw InputError("`model.drop_path` is set, and " + options.name + " has no stochastic depth",
+                     "set model.drop_path=auto");
+  }
+  if (options.checkpointing && !entry.has_checkpointing) {
+    throw InputError("`model.checkpointing` is for ConvNeXt and ViT, and not for " + options.name,
+                     "set model.checkpointing=false; a lower data.batch_size also saves memory");
+  }
+  if (!options.drop_path) options.drop_path = entry.drop_path;
   if (options.stem != Stem::automatic) return;
   // Small photographs, as in CIFAR, lose too much to the standard stem. Digits and the like do not.
   const int side = std::max(shape.height, shape.width);
   const bool small_photographs = shape.channels >= 3 && side >= 32 && side <= 64;
   options.stem =
-      small_photographs && model_entry(options.name).has_small_stem ? Stem::small : Stem::standard;
+      small_photographs && entry.has_small_stem ? Stem::small : Stem::standard;
 }
 
 Model make_model(const ModelOptions& options, const ModelShape& shape) {

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <any>
+#include <optional>
 #include <string>
 #include <vector>
 
@@ -26,6 +27,10 @@ struct ModelOptions {
   /// If false, a built-in or scripted model keeps its tensors contiguous, which is faster for fp32
   /// on a GPU without tensor cores. It has no key: a run sets it from its GPU and precision.
   bool channels_last = true;
+  /// Stochastic depth: the chance that training skips the deepest block. Unset: the model's usual.
+  std::optional<double> drop_path;
+  /// Keeps only each block's input, and runs the block again for its gradients.
+  bool checkpointing = false;
 };
 
 /// What the data asks of a model. For inputs that are no images, these are their dimensions after

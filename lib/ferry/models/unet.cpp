@@ -1,11 +1,13 @@
 // After Ronneberger et al., "U-Net", 2015, with BatchNorm, padding and nearest-neighbour
 // upsampling. Every halving rounds up, so an image may have any size.
+#include <ATen/ops/constant_pad_nd.h>
 #include <ATen/ops/max_pool2d.h>
 
 #include <optional>
 #include <vector>
 
 #include <ferry/models/detail/builtin.h>
+#include <ferry/models/detail/convnext_trunk.h>
 #include <ferry/models/detail/resnet_trunk.h>
 #include <ferry/ops/pool.h>
 
@@ -113,6 +115,44 @@ class ResNetUNet : public torch::nn::Module {
   Decoder decoder_;
 };
 
+class ConvNextUNet : public torch::nn::Module {
+ public:
+  ConvNextUNet(const ConvNextSize& size, const ModelOptions& options, const ModelShape& shape)
+      : trunk_(*this, size, options, shape.channels),
+        neck_(add_norm_layer(*this, "neck", 8 * size.width)),
+        full_(add_group(*this, "detail"), "conv", "bn", {.in = shape.channels, .out = 16}),
+        half_(add_group(*this, "half_detail"), "conv", "bn", {.in = 16, .out = 32, .stride = 2}),
+        decoder_(*this, {16, 32, size.width, 2 * size.width, 4 * size.width, 8 * size.width},
+                 shape.classes) {}
+
+  at::Tensor forward(const at::Tensor& given) const {
+    // The trunk's halvings round down, and would lose the last rows and columns.
+    const int64_t below = -given.size(2) & (ConvNextTrunk::stride - 1);
+    const int64_t right = -given.size(3) & (ConvNextTrunk::stride - 1);
+    const at::Tensor images =
+        below + right > 0 ? at::constant_pad_nd(given, {0, right, 0, below}) : given;
+    const Epilogue relu{.activation = Activation::relu};
+    std::vector<Features> levels{full_(images, relu)};
+    levels.push_back(half_(levels.back().main, relu));
+    std::vector<at::Tensor> stages = trunk_(images, is_training());
+    stages.back() = bias_layer_norm(stages.back(), {}, neck_);
+    for (const at::Tensor& stage : stages) {
+      const at::Tensor level = stage.permute({0, 3, 1, 2});
+      levels.push_back({level, level});
+    }
+    const at::Tensor scores = decoder_(levels);
+    return below + right > 0 ? scores.narrow(2, 0, given.size(2)).narrow(3, 0, given.size(3)) : scores;
+  }
+
+ private:
+  ConvNextTrunk trunk_;
+  LayerNormalization neck_;
+  // The trunk begins at a quarter of the resolution.
+  ConvNorm full_;
+  ConvNorm half_;
+  Decoder decoder_;
+};
+
 }  // namespace
 
 void add_unets(ModelTable& models) {
@@ -121,7 +161,14 @@ void add_unets(ModelTable& models) {
     const auto make = [depth](const ModelOptions& options, const ModelShape& shape) {
       return with_layout(options, std::make_shared<ResNetUNet>(depth, shape));
     };
-    models["unet_resnet" + std::to_string(depth)] = {ModelKind::segmentation, make};
+    models["unet_resnet" + std::to_string(depth)] = {.kind = ModelKind::segmentation, .make = make, .blocks = ResNetTrunk::blocks};
+  }
+  for (const ConvNextSize& size : kConvNextSizes) {
+    ModelEntry& entry = models[std::string("unet_") + size.name] = ConvNextTrunk::entry();
+    entry.kind = ModelKind::segmentation;
+    entry.make = [size](const ModelOptions& options, const ModelShape& shape) {
+      return with_layout(options, std::make_shared<ConvNextUNet>(size, options, shape));
+    };
   }
 }
 

@@ -113,7 +113,7 @@ class Repository {
   RemoteFile find_remote() const {
     std::vector<std::string> headers = authorization();
     for (const char* name : kWeightFiles) {
-      RemoteFile file{name, fmt::format("{}/{}/resolve/{}/{}", endpoint_, name_, revision_, name)};
+      RemoteFile file{name, address_of(name)};
       HttpResponse response = ask_about(file.url, headers);
       // The hub turns down an expired token even for a public model.
       if (is_denied(response) && !headers.empty()) {
@@ -138,16 +138,7 @@ class Repository {
             "try again later; HF_ENDPOINT names a mirror, and model.weights also takes a file");
       }
       file.headers = std::move(headers);
-      file.commit = response.headers["x-repo-commit"];
-      file.etag =
-          response.headers[response.headers.contains("x-linked-etag") ? "x-linked-etag" : "etag"];
-      if (file.etag.starts_with("W/")) file.etag.erase(0, 2);
-      std::erase(file.etag, '"');
-      if (response.status >= 400 || !is_name(file.commit) || !is_name(file.etag)) {
-        throw Error(fmt::format("{} does not answer as the hub does (status {})", file.url,
-                                response.status),
-                    kNetworkHint);
-      }
+      read_tags(file, response);
       return file;
     }
     throw InputError(fmt::format("{} has no model {}@{} with a {} or a {}", endpoint_, name_,
@@ -168,7 +159,9 @@ class Repository {
     std::error_code error;
     if (!fs::exists(file, error) || is_damaged(file)) {
       if (!fs::exists(blob, error) || is_damaged(blob)) {
-        log::info(fmt::format("weights    downloading {} into {}", name_, folder_.string()));
+        if (std::ranges::count(kWeightFiles, remote.name) > 0) {
+          log::info(fmt::format("weights    downloading {} into {}", name_, folder_.string()));
+        }
         // A large file's tag is its SHA-256.
         download({.url = remote.url,
                   .headers = remote.headers,
@@ -185,7 +178,47 @@ class Repository {
     return file;
   }
 
+ // Fetches the files that describe the weights of a snapshot. As the hub's own client does, it
+  // notes those that the model lacks, so that nobody asks again.
+  void fetch_description(const fs::path& snapshot, std::vector<std::string> headers) const {
+    const std::string commit = snapshot.filename();
+    const fs::path absent = folder_ / ".no_exist" / commit;
+    for (const char* name : {kModelConfig, kPreprocessorConfig, kModelReadme}) {
+      std::error_code ignored;
+      if (fs::exists(snapshot / name, ignored) || fs::exists(absent / name, ignored)) continue;
+      RemoteFile file{name, address_of(name)};
+      HttpResponse response = ask_about(file.url, headers);
+      if (is_denied(response) && !headers.empty()) response = ask_about(file.url, headers = {});
+      if (response.status == 404) {
+        make_folder(absent);
+        write_atomically(absent / name, "");
+        continue;
+      }
+      file.headers = headers;
+      read_tags(file, response);
+      file.commit = commit;
+      fetch(file);
+    }
+  }
+
  private:
+  std::string address_of(const char* name) const {
+    return fmt::format("{}/{}/resolve/{}/{}", endpoint_, name_, revision_, name);
+  }
+
+  static void read_tags(RemoteFile& file, HttpResponse& response) {
+    file.commit = response.headers["x-repo-commit"];
+    file.etag =
+        response.headers[response.headers.contains("x-linked-etag") ? "x-linked-etag" : "etag"];
+    if (file.etag.starts_with("W/")) file.etag.erase(0, 2);
+    std::erase(file.etag, '"');
+    if (response.status >= 400 || !is_name(file.commit) || !is_name(file.etag)) {
+      throw Error(
+          fmt::format("{} does not answer as the hub does (status {})", file.url, response.status),
+          kNetworkHint);
+    }
+  }
+
   // Follows the hub's own redirects, as for a renamed model, but not the one to its storage.
   HttpResponse ask_about(std::string url, const std::vector<std::string>& headers) const {
     const std::string origin = endpoint_.substr(0, endpoint_.find('/', endpoint_.find("//") + 2));
@@ -222,19 +255,32 @@ bool is_hub_id(std::string_view text) {
                     {".safetensors", ".pth", ".pt", ".bin", ".ckpt", ".tar", ".onnx"});
 }
 
-fs::path fetch_from_hub(const std::string& id) {
+fs::path fetch_from_hub(const std::string& id, bool needs_description) {
   const Repository repository(id);
+  const bool is_offline = is_one_of(ascii_lower(variable("HF_HUB_OFFLINE")), {"1", "true", "yes", "on"});
+  // Weights are of use without a description.
+  const auto described = [&](fs::path file, const std::vector<std::string>& headers) {
+    try {
+      repository.fetch_description(file.parent_path(), headers);
+    } catch (const Error& failure) {
+      log::warn(fmt::format("the description of {} is incomplete: {}", id, failure.what()));
+    }
+    return file;
+  };
   const std::optional<fs::path> cached = repository.find_cached();
-  if (cached && !is_damaged(*cached)) return *cached;
+  if (cached && !is_damaged(*cached)) {
+    return needs_description && !is_offline ? described(*cached, authorization()) : *cached;
+  }
   const std::string problem =
       cached ? cached->string() + " is damaged"
              : fmt::format("{} is not in {}", id, repository.folder().parent_path().string());
-  if (is_one_of(ascii_lower(variable("HF_HUB_OFFLINE")), {"1", "true", "yes", "on"})) {
+  if (is_offline) {
     throw InputError(problem + ", and HF_HUB_OFFLINE forbids a download",
                      "unset HF_HUB_OFFLINE, or copy the model into that cache");
   }
   if (cached) log::warn(problem + ", and is downloaded again");
-  return repository.fetch(repository.find_remote());
+  const RemoteFile remote = repository.find_remote();
+  return described(repository.fetch(remote), remote.headers);
 }
 
 }  // namespace ferry::detail

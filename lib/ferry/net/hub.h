@@ -11,10 +11,16 @@ namespace ferry::detail {
 // In order of preference.
 inline constexpr std::array kWeightFiles{"model.safetensors", "pytorch_model.bin"};
 
+// These describe the weights beside them.
+inline constexpr const char* kModelConfig = "config.json";
+inline constexpr const char* kPreprocessorConfig = "preprocessor_config.json";
+inline constexpr const char* kModelReadme = "README.md";
+
 // OWNER/NAME or OWNER/NAME@REVISION, where NAME does not end as a file of weights does.
 bool is_hub_id(std::string_view text);
 
-// Asks the hub only if the cache lacks the model, or has a damaged copy of it.
-std::filesystem::path fetch_from_hub(const std::string& id);
+// Returns the file of weights. It asks the hub only if the cache lacks that or has a damaged copy,
+// or if the caller `needs_description` and the cache lacks a file of it.
+std::filesystem::path fetch_from_hub(const std::string& id, bool needs_description);
 
 }  // namespace ferry::detail

@@ -3,6 +3,8 @@
 #include <ATen/ops/batch_norm.h>
 #include <ATen/ops/cat.h>
 #include <ATen/ops/conv2d.h>
+#include <ATen/ops/hardsigmoid.h>
+#include <ATen/ops/hardswish.h>
 #include <ATen/ops/max_pool2d.h>
 #include <ATen/ops/silu.h>
 #include <ATen/ops/upsample_nearest2d.h>
@@ -36,10 +38,19 @@ at::Tensor plain_normalize(const at::Tensor& input, const Normalization& norm,
   if (then.residual.defined()) out.add_(then.residual);
   if (then.activation == Activation::relu) out.relu_();
   if (then.activation == Activation::silu) out = at::silu(out);
+  if (then.activation == Activation::hardswish) out = at::hardswish(out);
   return then.max_pool ? at::max_pool2d(out, 3, 2, 1) : out;
 }
 
-bool may_fuse(const at::Tensor& input) { return input.is_cuda() && fusion_enabled(); }
+at::Tensor gate_channels(const at::Tensor& input, const Convolution& reduce,
+                         const Convolution& expand, bool hard) {
+  if (may_fuse(input)) {
+    if (auto out = fast_path::squeeze_excite(input, reduce, expand, hard)) return *out;
+  }
+  const at::Tensor hidden = convolve(global_average_pool(input).unsqueeze(2).unsqueeze(3), reduce);
+  return input.mul(hard ? at::hardsigmoid(convolve(hidden.relu(), expand))
+                        : convolve(at::silu(hidden), expand).sigmoid());
+}
 
 }  // namespace
 
@@ -104,11 +115,12 @@ at::Tensor upsample_concat(const at::Tensor& coarse, const at::Tensor& skip) {
 
 at::Tensor squeeze_excite(const at::Tensor& input, const Convolution& reduce,
                           const Convolution& expand) {
-  if (may_fuse(input)) {
-    if (auto out = fast_path::squeeze_excite(input, reduce, expand)) return *out;
-  }
-  const at::Tensor means = global_average_pool(input).unsqueeze(2).unsqueeze(3);
-  return input.mul(convolve(at::silu(convolve(means, reduce)), expand).sigmoid());
+  return gate_channels(input, reduce, expand, /*hard=*/false);
+}
+
+at::Tensor hard_squeeze_excite(const at::Tensor& input, const Convolution& reduce,
+                               const Convolution& expand) {
+  return gate_channels(input, reduce, expand, /*hard=*/true);
 }
 
 }  // namespace ferry

@@ -10,7 +10,7 @@
 
 namespace ferry {
 
-enum class Activation { none, relu, silu };
+enum class Activation { none, relu, silu, hardswish };
 
 /// The arguments of `conv2d`. The bias may be undefined.
 struct Convolution {
@@ -72,6 +72,10 @@ at::Tensor upsample_concat(const at::Tensor& coarse, const at::Tensor& skip);
 /// Both convolutions are 1 x 1 with a bias.
 at::Tensor squeeze_excite(const at::Tensor& input, const Convolution& reduce,
                           const Convolution& expand);
+
+/// MobileNetV3's form of it, with ReLU in place of SiLU and the hard sigmoid.
+at::Tensor hard_squeeze_excite(const at::Tensor& input, const Convolution& reduce,
+                               const Convolution& expand);
 
 /// Whether this process uses the fused kernels: unless FERRY_FUSED=0 is in its environment.
 bool fusion_enabled();

@@ -19,7 +19,7 @@ namespace {
 WeightState state_of_parameter(const std::string& name, const at::Tensor& weight,
                                const OptimizerOptions& options) {
   const bool adamw = options.kind == OptimizerKind::adamw;
-  const bool decays = weight.dim() > 1 || options.decay_norms_and_biases;
+  const bool decays = (weight.dim() > 1 || options.decay_norms_and_biases) && !is_under_any(name, options.no_decay);
   WeightState entry{.name = name, .weight = weight};
   entry.weight_decay = decays ? *options.weight_decay : 0;
   // A layer sorts before those inside it, so the longest name comes last.
@@ -79,6 +79,9 @@ Optimizer::Optimizer(const NamedTensors& parameters, const OptimizerOptions& opt
   });
   for (const auto& [layer, factor] : options.lr_factors) {
     check_layer_name("optimizer.lr_factors", layer, parameters);
+  }
+  for (const std::string& layer : options.no_decay) {
+    check_layer_name("optimizer.no_decay", layer, parameters);
   }
   std::vector<WeightState>& weights = state_->weights;
   // Tied weights come under several names.

@@ -65,6 +65,7 @@ void declare(Keys& keys, OptimizerOptions& options) {
   declare_lr_factors(keys, options.lr_factors);
   keys.with(detail::kMayChange).add("weight_decay", options.weight_decay, Range::at_least(0));
   keys.add("decay_norms_and_biases", options.decay_norms_and_biases);
+  keys.add("no_decay", options.no_decay);
   keys.add("momentum", options.momentum, Range::fraction());
   keys.add("nesterov", options.nesterov);
   keys.add("beta1", options.beta1, Range::fraction());
@@ -111,6 +112,7 @@ void declare(Keys& keys, TrainOptions& options) {
   }
   keys.with(detail::kMayChange).choose("precision", options.precision, precisions);
   keys.with(detail::kHarmless).add("cuda_graph", options.cuda_graph);
+  keys.with(detail::kHarmless).add("split_batches", options.split_batches);
   keys.with(detail::kMayChange).add("deterministic", options.deterministic);
   keys.with(detail::kHarmless)
       .add("checkpoint_every_steps", options.checkpoint_every_steps, Range::at_least(0));

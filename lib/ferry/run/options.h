@@ -45,6 +45,8 @@ struct OptimizerOptions {
   double clip_norm = 0;
   /// The decay of a moving average of the weights; 0 keeps none.
   double ema = 0;
+  /// The parameters under these names get no weight decay.
+  std::vector<std::string> no_decay;
 };
 
 /// With `lr` and `weight_decay` set.
@@ -98,6 +100,10 @@ struct TrainOptions {
   /// The validation figure that marks the best epoch, such as "val_macro_f1"; "auto" for the
   /// metric's own score.
   std::string best_metric = "auto";
+  /// Takes a batch that does not fit on the GPU in parts. That gives the same gradients only
+  /// without BatchNorm, and for a loss that is a plain mean over samples. So unset, it is off in a
+  /// Trainer, and on in an Experiment only where both are known to hold.
+  std::optional<bool> split_batches;
 };
 
 /// These name the keys of the sections `loss`, `optimizer`, `schedule` and `train`.

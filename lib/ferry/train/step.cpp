@@ -2,6 +2,7 @@
 
 #include <c10/core/GradMode.h>
 
+#include <ferry/base/log.h>
 #include <ferry/dist/ranks.h>
 #include <ferry/optim/update.h>
 #include <ferry/tensor/autocast.h>
@@ -15,8 +16,29 @@ using detail::HalfWeights;
 // The first chooses cuDNN's plans; the second sets up whatever a library leaves to a later call.
 constexpr int kWarmUpSteps = 2;
 
-Batch first_samples(const Batch& batch, int64_t count) {
-  return with_each_tensor(batch, [&](const at::Tensor& rows) { return rows.slice(0, 0, count); });
+Batch samples_between(const Batch& batch, int64_t begin, int64_t end) {
+  return with_each_tensor(batch, [&](const at::Tensor& rows) { return rows.slice(0, begin, end); });
+}
+
+// Some of a step's samples, and what their mean loss is divided by.
+struct Part {
+  Batch samples;
+  double divisor;
+};
+
+std::vector<Part> parts_of(const Batches& batches, int64_t parts_each) {
+  std::vector<Part> parts;
+  for (const Batch& batch : batches) {
+    const int64_t size = batch.size();
+    const int64_t count = std::clamp<int64_t>(size, 1, parts_each);
+    for (int64_t part = 0; part < count; ++part) {
+      const Batch samples =
+          count == 1 ? batch : samples_between(batch, size * part / count, size * (part + 1) / count);
+      parts.push_back({samples, static_cast<double>(std::ssize(batches) * size) /
+                                    static_cast<double>(samples.size())});
+    }
+  }
+  return parts;
 }
 
 void check_loss(const at::Tensor& loss) {
@@ -48,17 +70,18 @@ at::Tensor TrainStep::compute(const Batches& batches) {
   const c10::AutoGradMode with_gradients(true);
   optimizer_.zero_grad();
   at::Tensor mean;
-  for (const Batch& batch : batches) {
+  const std::vector<Part> parts = parts_of(batches, parts_);
+  for (const auto& [batch, divisor] : parts) {
     at::Tensor loss;
     {
       const Autocast autocast(options_.device.type(), dtype_of(options_.precision));
       loss = loss_(model_.forward(batch), batch);
     }
     check_loss(loss);
-    if (batches.size() > 1) loss = loss.div(std::ssize(batches));
+    if (parts.size() > 1) loss = loss.div(divisor);
     // The scaler looks at the ranks' mean, so all see the same overflows.
     const at::Tensor scaled = scaler_.scale(loss);
-    parallel_ && &batch == &batches.back() ? parallel_->backward(scaled) : scaled.backward();
+    parallel_ && &batch == &parts.back().samples ? parallel_->backward(scaled) : scaled.backward();
     mean = mean.defined() ? mean.add(loss.detach()) : loss.detach();
   }
   scaler_.step(optimizer_);
@@ -66,17 +89,34 @@ at::Tensor TrainStep::compute(const Batches& batches) {
   return mean;
 }
 
+// Returns false if the batch may not be split, or is in single samples already.
+bool TrainStep::split_further(const Batch& batch) {
+  // The other ranks would be left waiting in the middle of their backward pass.
+  if (!options_.split_batches || ranks_of(options_.group).connected() || parts_ >= batch.size()) {
+    return false;
+  }
+  parts_ = std::min(2 * parts_, batch.size());
+  captured_loss_.reset();
+  optimizer_.zero_grad();
+  release_gpu_cache();
+  log::info(c10::str("memory     the batch of ", batch.size(), " does not fit, so each step takes it in ",
+                     parts_, " parts"));
+  return true;
+}
+
 void TrainStep::prepare(const Batches& batches) {
   if (!options_.cuda_graph || captured_) return;
   const SavedState before = save_state();
-  try {
-    for (int step = 0; step < kWarmUpSteps; ++step) compute(batches);
-    return_to(before);
-    ranks_of(options_.group).before_capture();
-    captured_.emplace([this](const Batches& fixed) { captured_loss_ = compute(fixed); }, batches,
-                      nullptr);
-  } catch (const c10::OutOfMemoryError&) {
-    explain_out_of_memory(batches, before);
+  while (!captured_) {
+    try {
+      for (int step = 0; step < kWarmUpSteps; ++step) compute(batches);
+      return_to(before);
+      ranks_of(options_.group).before_capture();
+      captured_.emplace([this](const Batches& fixed) { captured_loss_ = compute(fixed); }, batches,
+                        nullptr);
+    } catch (const c10::OutOfMemoryError&) {
+      if (!split_further(batches.front())) explain_out_of_memory(batches, before);
+    }
   }
   restore_generators(options_.device, before.generators);
 }
@@ -97,13 +137,14 @@ const at::Tensor& TrainStep::run(const Batches& batches, double lr, bool eagerly
   optimizer_.set_lr(lr);
   HalfWeights::refresh(optimizer_);
   if (captured_ && !eagerly && captured_->replay(batches)) return captured_loss_;
-  try {
-    eager_loss_ = compute(batches);
-  } catch (const c10::OutOfMemoryError&) {
-    optimizer_.zero_grad();
-    explain_out_of_memory(batches, save_state());
+  for (;;) {
+    try {
+      return eager_loss_ = compute(batches);
+    } catch (const c10::OutOfMemoryError&) {
+      optimizer_.zero_grad();
+      if (captured_ || !split_further(batches.front())) explain_out_of_memory(batches, save_state());
+    }
   }
-  return eager_loss_;
 }
 
 NamedTensors TrainStep::state() const {
@@ -123,7 +164,7 @@ std::optional<int64_t> TrainStep::parts_that_fit(const Batch& batch) {
   // The other ranks take no part in this.
   parallel_.reset();
   for (int64_t parts = 2; batch.size() / parts >= 2; parts *= 2) {
-    const Batches smaller(2, first_samples(batch, batch.size() / parts));
+    const Batches smaller(2, samples_between(batch, 0, batch.size() / parts));
     try {
       captured_.reset();
       captured_loss_.reset();

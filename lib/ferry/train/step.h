@@ -18,6 +18,8 @@ struct StepOptions {
   bool cuda_graph = false;
   // A graph needs it to use NCCL, or to be this process alone.
   Group group;
+  // As in TrainOptions.
+  bool split_batches = false;
 };
 
 // Forward, loss, backward, scaler and optimizer for a model that is on its device: on a GPU,
@@ -51,6 +53,7 @@ class TrainStep {
   };
 
   at::Tensor compute(const Batches& batches);
+  bool split_further(const Batch& batch);
   SavedState save_state() const;
   void return_to(const SavedState& saved);
   std::optional<int64_t> parts_that_fit(const Batch& batch);
@@ -66,6 +69,8 @@ class TrainStep {
   std::optional<CapturedCall> captured_;
   at::Tensor captured_loss_;
   at::Tensor eager_loss_;
+  // Each batch is taken in this many parts.
+  int64_t parts_ = 1;
 };
 
 }  // namespace ferry

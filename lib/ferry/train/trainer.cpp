@@ -502,7 +502,8 @@ Metrics Trainer::fit(BatchSource& train, BatchSource* val, RunFolder* folder,
   const StepOptions step_options{.device = device,
                                  .precision = options_.precision,
                                  .cuda_graph = can_capture && options_.cuda_graph == true,
-                                 .group = *group_};
+                                 .group = *group_,
+                                 .split_batches = options_.split_batches == true};
   return Fit(*this, step_options, train, val, folder, observer).run();
 } catch (...) {
   ranks_of(*group_).abandon();

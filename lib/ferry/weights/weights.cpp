@@ -18,6 +18,7 @@
 #include <ferry/weights/detail/adapt.h>
 #include <ferry/weights/detail/key_styles.h>
 #include <ferry/weights/detail/weight_match.h>
+#include <ferry/weights/recognise.h>
 #include <ferry/weights/saving.h>
 
 namespace ferry {
@@ -75,29 +76,32 @@ std::vector<int64_t> first_convolution(const RawTensors& tensors) {
   return by_channels[1];
 }
 
-// Returns the built-in model whose signature the tensors have, or nothing.
-std::string recognise_model(const RawTensors& tensors) {
-  const RawTensors standard = detail::with_standard_names(tensors);
-  const auto fits = [&](const auto& mark) {
-    const auto found = std::ranges::find_if(standard, [&](const auto& entry) {
-      return ("." + entry.first).ends_with("." + mark.first) && !entry.second.shape.empty();
-    });
-    return (found == standard.end() ? 0 : found->second.shape[0]) == mark.second;
-  };
-  for (const std::string& name : model_names()) {
-    const auto& signature = model_entry(name).signature;
-    if (!signature.empty() && std::ranges::all_of(signature, fits)) return name;
-  }
-  return {};
+// A file of any other name may lie beside a description of something else.
+void describe(Weights& weights, const fs::path& file, bool with_card) {
+  if (!weights.from_run && std::ranges::count(detail::kWeightFiles, file.filename()) == 0) return;
+  if (with_card) weights.card = read_card(file.parent_path());
+  const std::string licence = read_licence(file.parent_path());
+  if (!licence.empty()) log::info("licence    " + licence + ", as the weights' model card says");
+}
+
+// Returns them if they suit that many channels.
+std::optional<std::vector<double>> for_channels(const std::vector<double>& values, int channels) {
+  if (values.size() != 1 && std::ssize(values) != channels) return std::nullopt;
+  return values;
 }
 
 }  // namespace
 
-Weights open_weights(const std::string& source) {
+bool follows_card(const std::string& model) { return model_entry(model).is_recent; }
+
+Weights open_weights(const std::string& source, bool with_card) {
   const fs::path path = user_path(source);
   // Under a folder that exists, it is a mistyped path, which is not for the hub to see.
   if (detail::is_hub_id(source) && !is_there(path) && !is_there(path.parent_path())) {
-    return {source, read_weights(detail::fetch_from_hub(source))};
+    const fs::path file = detail::fetch_from_hub(source, with_card);
+    Weights weights{source, read_weights(file)};
+    describe(weights, file, with_card);
+    return weights;
   }
   if (!is_there(path)) {
     throw InputError("there are no weights at " + path.string(),
@@ -109,6 +113,7 @@ Weights open_weights(const std::string& source) {
                   is_there(file.parent_path() / "metrics.jsonl")};
   const fs::path summary = file.parent_path() / "summary.json";
   if (weights.from_run && is_there(summary)) weights.classes = report::read_classes(summary);
+  describe(weights, file, with_card);
   return weights;
 }
 
@@ -120,14 +125,20 @@ void fit_to_weights(const Weights& weights, LoaderOptions& loader, ModelOptions&
     const bool has_small_stem = model_entry(model.name).has_small_stem;
     model.stem = has_small_stem && first[2] == 3 ? Stem::small : Stem::standard;
   }
+  if (!loader.mean) loader.mean = for_channels(weights.card.mean, *loader.channels);
+  if (!loader.std) loader.std = for_channels(weights.card.std, *loader.channels);
   if (loader.channels == 3 && !weights.from_run) {
+    if (const std::optional<double> usual = model_entry(model.name).usual_normalization) {
+      if (!loader.mean) loader.mean = std::vector{*usual};
+      if (!loader.std) loader.std = std::vector{*usual};
+    }
     if (!loader.mean) loader.mean = std::vector{0.485, 0.456, 0.406};
     if (!loader.std) loader.std = std::vector{0.229, 0.224, 0.225};
   }
 }
 
 void load_weights(const Model& model, const Weights& weights,
-                  const std::vector<std::string>& classes) {
+                  const std::vector<std::string>& classes, std::optional<Size> size) {
   NamedTensors targets = model.state();
   std::erase_if(targets, [](const auto& entry) { return !entry.second.defined(); });
   std::vector<detail::WantedTensor> wanted;
@@ -138,9 +149,10 @@ void load_weights(const Model& model, const Weights& weights,
   }
   if (head.empty()) throw InputError("the model has no layer to load " + weights.source + " into");
 
+  RawTensors offered = with_standard_names(weights.tensors, wanted);
+  adapt_positions(offered, wanted, weights.card.size, size);
   detail::WeightMatch match =
-      match_weights(wanted, head, with_standard_names(weights.tensors, wanted), weights.source,
-                    recognise_model(weights.tensors));
+      match_weights(wanted, head, offered, weights.source, recognise_model(weights.tensors));
   for (const auto& [name, target] : targets) {
     if (!target.is_floating_point() || !match.tensors.contains(name)) continue;
     const at::Tensor saved = tensor_of(match.tensors.at(name));

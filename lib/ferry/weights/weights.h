@@ -6,6 +6,7 @@
 #include <ferry/formats/safetensors.h>
 #include <ferry/loader/host/options.h>
 #include <ferry/models/registry.h>
+#include <ferry/weights/card.h>
 
 namespace ferry {
 
@@ -17,11 +18,17 @@ struct Weights {
   bool from_run = false;
   /// The classes that their last layer scores, if those are known.
   std::vector<std::string> classes;
+  /// It is empty unless they were opened `with_card`.
+  ModelCard card;
 };
 
 /// From a safetensors file, a file that `torch.save` wrote, a folder with a model.safetensors, or
 /// a Hugging Face id such as timm/resnet18.a1_in1k, which is downloaded once.
-Weights open_weights(const std::string& source);
+Weights open_weights(const std::string& source, bool with_card = false);
+
+/// Returns whether a run of that model follows the card of its weights. The models of the first
+/// release do so only when `auto` chooses them, so that older configs keep their results.
+bool follows_card(const std::string& model);
 
 /// Settles what the weights decide and is still automatic: channels, normalisation and stem.
 /// Call it before either `fit_to_data`.
@@ -31,8 +38,8 @@ void fit_to_weights(const Weights& weights, LoaderOptions& loader, ModelOptions&
 /// only the rows of the classes that it shares with them; where `classes` or theirs are unknown,
 /// it takes all rows if their numbers agree. A segmenter's decoder keeps its own weights where
 /// they are a classifier's. Anything else that does not fit is an InputError, and leaves the model
-/// as it was.
+/// as it was. Position embeddings are resampled for inputs of `size`, or else for square ones.
 void load_weights(const Model& model, const Weights& weights,
-                  const std::vector<std::string>& classes = {});
+                  const std::vector<std::string>& classes = {}, std::optional<Size> size = {});
 
 }  // namespace ferry

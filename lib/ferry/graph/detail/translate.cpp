@@ -97,6 +97,17 @@ std::string gelu(Builder& b) {
       "Mul", {b.add("Mul", {b.input(0), b.add("Add", {erf, b.constant(1.0F)})}), b.constant(0.5F)});
 }
 
+std::string attention(Builder& b) {
+  if (b.has(3) || b.number(4) != 0 || b.flag(5) || b.has(6) || b.flag(7) || b.self().rank() != 4) {
+    throw Untranslatable("with more than queries, keys and values of four dimensions");
+  }
+  const float scale = 1 / std::sqrt(static_cast<float>(b.self().shape[3]));
+  const std::string scores =
+      b.add("MatMul", {b.add("Mul", {b.input(0), b.constant(scale)}),
+                       b.add("Transpose", {b.input(1)}, {{"perm", Integers{0, 1, 3, 2}}})});
+  return b.add("MatMul", {b.add("Softmax", {scores}, {{"axis", int64_t{-1}}}), b.input(2)});
+}
+
 Integers pool_strides(Builder& b) { return b.pair(b.get<Integers>(2).empty() ? 1 : 2); }
 
 std::string max_pool2d(Builder& b) {
@@ -248,6 +259,7 @@ std::string concatenate(Builder& b) {
 const std::map<std::string_view, Builder::Rule> kRules{
     {"conv2d", conv2d}, {"conv_transpose2d", conv_transpose2d}, {"linear", linear},
     {"batch_norm", batch_norm}, {"layer_norm", layer_norm},
+    {"scaled_dot_product_attention", attention},
     {"max_pool2d", max_pool2d}, {"avg_pool2d", avg_pool2d},
     {"adaptive_avg_pool2d", adaptive_avg_pool2d}, {"mean", mean},
     {"upsample_nearest2d", upsample_nearest2d}, {"upsample_bilinear2d", upsample_bilinear2d},

@@ -181,6 +181,7 @@ void with_shape(const Depthwise& conv, const Launch& launch) {
     const auto with_stride = [&](auto side) {
       conv.stride == 1 ? launch(type, side, Constant<1>{}) : launch(type, side, Constant<2>{});
     };
+    if (conv.side == 7) return launch(type, Constant<7>{}, Constant<1>{});
     conv.side == 3 ? with_stride(Constant<3>{}) : with_stride(Constant<5>{});
   });
 }

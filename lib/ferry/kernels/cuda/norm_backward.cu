@@ -5,13 +5,13 @@ namespace {
 
 // How a gradient gets back through the nonlinearity. Without a residual, the value that went in
 // is recomputed from the BatchNorm's input, which is read anyway.
-enum class Gate { open, relu, silu, masked_relu, residual_silu };
+enum class Gate { open, relu, silu, hardswish, masked_relu, residual_silu };
 
 Gate gate_of(const NormBackward& job) {
   if (job.nonlinearity == Nonlinearity::relu) return job.mask ? Gate::masked_relu : Gate::relu;
   if (job.nonlinearity == Nonlinearity::silu)
     return job.residual ? Gate::residual_silu : Gate::silu;
-  return Gate::open;
+  return job.nonlinearity == Nonlinearity::hardswish ? Gate::hardswish : Gate::open;
 }
 
 __host__ __device__ constexpr int unroll_of(Gate gate) {
@@ -34,6 +34,10 @@ __device__ void pass_gate(const Affine& affine, const Floats& input, const Opera
   for (int i = 0; i < pack_size; ++i) {
     if (Kind == Gate::masked_relu && !(loaded.mask >> i & 1)) gradient[i] = 0;
     if (Kind == Gate::relu && affine(i, input[i]) <= 0) gradient[i] = 0;
+    if (Kind == Gate::hardswish) {
+      const float value = affine(i, input[i]);
+      gradient[i] *= value <= -3 ? 0.0f : value < 3 ? fmaf(value, 1.0f / 3, 0.5f) : 1.0f;
+    }
     if (Kind == Gate::silu || Kind == Gate::residual_silu) {
       float value = affine(i, input[i]);
       if (Kind == Gate::residual_silu) value += residual[i];
@@ -123,6 +127,7 @@ void sum_gradients(const NormBackward& job, int population, float* scratch, cuda
     auto kernel = gradient_sums_kernel<Type, Gate::open>;
     if (gate == Gate::relu) kernel = gradient_sums_kernel<Type, Gate::relu>;
     if (gate == Gate::silu) kernel = gradient_sums_kernel<Type, Gate::silu>;
+    if (gate == Gate::hardswish) kernel = gradient_sums_kernel<Type, Gate::hardswish>;
     if (gate == Gate::masked_relu) kernel = gradient_sums_kernel<Type, Gate::masked_relu>;
     if (gate == Gate::residual_silu) kernel = gradient_sums_kernel<Type, Gate::residual_silu>;
     kernel<<<grid.blocks(), sum_threads, 0, stream>>>(grid, job, population);
@@ -139,6 +144,7 @@ void input_gradient(const NormBackward& job, void* result, cudaStream_t stream) 
     auto kernel = input_gradient_kernel<Type, Gate::open>;
     if (gate == Gate::relu) kernel = input_gradient_kernel<Type, Gate::relu>;
     if (gate == Gate::silu) kernel = input_gradient_kernel<Type, Gate::silu>;
+    if (gate == Gate::hardswish) kernel = input_gradient_kernel<Type, Gate::hardswish>;
     kernel<<<sweep_blocks(tiling), sweep_threads, 0, stream>>>(tiling, job, incoming, result);
   });
   check_launch("input_gradient");

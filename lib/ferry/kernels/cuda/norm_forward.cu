@@ -100,6 +100,9 @@ __global__ void __launch_bounds__(sweep_threads) normalize_kernel(Tiling tiling,
     } else if (job.nonlinearity == Nonlinearity::silu) {
 #pragma unroll
       for (int i = 0; i < pack_size; ++i) values[i] *= sigmoid(values[i]);
+    } else if (job.nonlinearity == Nonlinearity::hardswish) {
+#pragma unroll
+      for (int i = 0; i < pack_size; ++i) values[i] *= hard_sigmoid(values[i]);
     }
     store(job.output, index, repack<Type>(values));
     if (Residual && job.mask) job.mask[index] = passed;

@@ -212,6 +212,14 @@ struct InputGradient {
 // Unlike fmaxf, this keeps a NaN, which must reach the loss scaler.
 __device__ inline float relu(float value) { return value <= 0 ? 0.0f : value; }
 
+// Unlike exp2f, this spends nothing on results that are too small for a normal float.
+__device__ inline float fast_exp2(float value) {
+  asm("ex2.approx.ftz.f32 %0, %0;" : "+f"(value));
+  return value;
+}
+
+__device__ inline float hard_sigmoid(float value) { return __saturatef(fmaf(value, 1.0f / 6, 0.5f)); }
+
 __device__ inline float sigmoid(float value) { return __fdividef(1.0f, 1.0f + __expf(-value)); }
 
 }  // namespace ferry::kernels

@@ -218,12 +218,7 @@ int stem_blocks(const Extent& input) {
 
 }  // namespace
 
-bool has_stem_kernels() {
-  cudaFuncAttributes code{};
-  cudaFuncGetAttributes(&code, stem_total_kernel);
-  check_launch("has_stem_kernels");
-  return code.ptxVersion >= 80;
-}
+bool has_stem_kernels() { return has_sm80_code(stem_total_kernel); }
 
 void stem_forward(const Extent& input, const void* images, const void* weight, void* output,
                   cudaStream_t stream) {

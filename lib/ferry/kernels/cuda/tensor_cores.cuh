@@ -15,6 +15,15 @@
 
 namespace ferry::kernels {
 
+// Returns whether the current device runs this kernel with those instructions.
+template <class Kernel>
+bool has_sm80_code(Kernel kernel) {
+  cudaFuncAttributes code{};
+  cudaFuncGetAttributes(&code, kernel);
+  check_launch("has_sm80_code");
+  return code.ptxVersion >= 80;
+}
+
 __device__ inline unsigned shared_address(const Pack& place) {
   return static_cast<unsigned>(__cvta_generic_to_shared(&place));
 }

@@ -19,4 +19,17 @@ inline torch::nn::Module& add_group(torch::nn::Module& owner, const std::string&
   return *owner.register_module(name, std::make_shared<torch::nn::Module>());
 }
 
+// Returns the nearest multiple of 8 that loses no more than a tenth.
+inline int64_t rounded_width(double exact) {
+  const int64_t rounded = static_cast<int64_t>(exact + 4) / 8 * 8;
+  return static_cast<double>(rounded) < 0.9 * exact ? rounded + 8 : rounded;
+}
+
+// Adds one of the two layers of squeeze-and-excitation.
+inline std::shared_ptr<Conv> add_gate_layer(torch::nn::Module& owner, const std::string& name,
+                                            int64_t in, int64_t out) {
+  const ConvOptions options{.in = in, .out = out, .kernel = 1, .bias = true};
+  return owner.register_module(name, std::make_shared<Conv>(options));
+}
+
 }  // namespace ferry

@@ -1,9 +1,16 @@
-// The GPU's versions of the operators in fused.h and pool.h. Each declines what it does not cover.
+// The GPU's versions of the fused operators. Each declines what it does not cover.
 #pragma once
 
 #include <optional>
 
 #include <ferry/ops/fused.h>
+#include <ferry/ops/transformer.h>
+
+namespace ferry {
+
+inline bool may_fuse(const at::Tensor& input) { return input.is_cuda() && fusion_enabled(); }
+
+}  // namespace ferry
 
 namespace ferry::fast_path {
 
@@ -17,10 +24,23 @@ std::optional<at::Tensor> convolve_folded(const at::Tensor& input, const Convolu
                                           const Normalization& norm, const Epilogue& then);
 
 std::optional<at::Tensor> squeeze_excite(const at::Tensor& input, const Convolution& reduce,
-                                         const Convolution& expand);
+                                         const Convolution& expand, bool hard);
 
 std::optional<at::Tensor> max_pool_2x2(const at::Tensor& input);
 
 std::optional<at::Tensor> upsample_concat(const at::Tensor& coarse, const at::Tensor& skip);
+
+// `norm` may be null. Unless it `keeps_sum`, the result has no `skip`.
+std::optional<Features> add_layer_norm(const at::Tensor& stream, const Branch& branch,
+                                       const LayerNormalization* norm, bool keeps_sum);
+
+std::optional<at::Tensor> bias_gelu(const at::Tensor& input, const at::Tensor& bias);
+
+std::optional<at::Tensor> linear_layer(const at::Tensor& input, const at::Tensor& weight,
+                                       const at::Tensor& bias);
+
+std::optional<at::Tensor> embed_patches(const at::Tensor& images, const at::Tensor& weight);
+
+std::optional<at::Tensor> self_attention(const at::Tensor& qkv, int64_t heads);
 
 }  // namespace ferry::fast_path

@@ -13,13 +13,27 @@ std::optional<at::Tensor> convolve_folded(const at::Tensor&, const Convolution&,
   return {};
 }
 
-std::optional<at::Tensor> squeeze_excite(const at::Tensor&, const Convolution&,
-                                         const Convolution&) {
+std::optional<at::Tensor> squeeze_excite(const at::Tensor&, const Convolution&, const Convolution&, bool) {
   return {};
 }
 
 std::optional<at::Tensor> max_pool_2x2(const at::Tensor&) { return {}; }
 
 std::optional<at::Tensor> upsample_concat(const at::Tensor&, const at::Tensor&) { return {}; }
+
+std::optional<Features> add_layer_norm(const at::Tensor&, const Branch&, const LayerNormalization*,
+                                       bool) {
+  return {};
+}
+
+std::optional<at::Tensor> bias_gelu(const at::Tensor&, const at::Tensor&) { return {}; }
+
+std::optional<at::Tensor> linear_layer(const at::Tensor&, const at::Tensor&, const at::Tensor&) {
+  return {};
+}
+
+std::optional<at::Tensor> embed_patches(const at::Tensor&, const at::Tensor&) { return {}; }
+
+std::optional<at::Tensor> self_attention(const at::Tensor&, int64_t) { return {}; }
 
 }  // namespace ferry::fast_path

@@ -207,7 +207,8 @@ std::optional<at::Tensor> convolve(const at::Tensor& given, const Convolution& c
 
 std::optional<at::Tensor> convolve_folded(const at::Tensor& given, const Convolution& conv,
                                           const Normalization& norm, const Epilogue& then) {
-  if (norm.training || then.max_pool || then.activation == Activation::silu || conv.groups != 1 ||
+  const bool has_epilogue = then.activation == Activation::none || then.activation == Activation::relu;
+  if (norm.training || then.max_pool || !has_epilogue || conv.groups != 1 ||
       needs_gradient({given, conv.weight, norm.weight, norm.bias, then.residual})) {
     return {};
   }

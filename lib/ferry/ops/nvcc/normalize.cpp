@@ -9,6 +9,7 @@ namespace {
 
 kernels::Nonlinearity nonlinearity_of(Activation activation) {
   if (activation == Activation::relu) return kernels::Nonlinearity::relu;
+  if (activation == Activation::hardswish) return kernels::Nonlinearity::hardswish;
   return activation == Activation::silu ? kernels::Nonlinearity::silu : kernels::Nonlinearity::none;
 }
 
@@ -18,7 +19,7 @@ bool covers_normalization(const at::Tensor& input, const Normalization& norm,
   if (norm.training && input.numel() == input.size(1)) return false;
   const at::Tensor& residual = then.residual;
   if (then.max_pool) return then.activation == Activation::relu && !residual.defined();
-  return !residual.defined() || is_like(residual, input);
+  return !residual.defined() || (is_like(residual, input) && then.activation != Activation::hardswish);
 }
 
 // What backward reads. Only the first two are always defined.

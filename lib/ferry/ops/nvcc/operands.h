@@ -8,6 +8,7 @@
 #include <cstdint>
 
 #include <ferry/kernels/layers.h>
+#include <ferry/kernels/tokens.h>
 #include <ferry/ops/fused.h>
 
 namespace ferry::fast_path {
@@ -66,11 +67,37 @@ inline kernels::NormState state_of(const Normalization& norm) {
           static_cast<float>(norm.eps)};
 }
 
-// Channels-last and aligned; copied only if it is not.
+inline bool is_aligned(const at::Tensor& tensor) {
+  return reinterpret_cast<uintptr_t>(tensor.data_ptr()) % 16 == 0;
+}
+
+// Returns whether the kernels can read its last dimension as packs of 8 channels.
+inline bool is_packed_rows(const at::Tensor& tensor) {
+  return tensor.dim() >= 2 && tensor.numel() > 0 && tensor.numel() < most_elements &&
+         is_half(tensor.scalar_type()) && tensor.size(-1) % 8 == 0;
+}
+
+// Returns whether it has one float for each channel of the rows.
+inline bool is_channel_vector(const at::Tensor& values, const at::Tensor& rows) {
+  return is_float_on(values, rows.device()) && values.dim() == 1 &&
+         values.size(0) == rows.size(-1) && values.is_contiguous() && is_aligned(values);
+}
+
+inline kernels::Rows rows_of(const at::Tensor& tensor) {
+  return {dtype_of(tensor.scalar_type()), static_cast<int>(tensor.numel() / tensor.size(-1)),
+          static_cast<int>(tensor.size(-1))};
+}
+
+// Returns it contiguous and aligned, and copies it only if it is not.
+inline at::Tensor dense_rows(const at::Tensor& tensor) {
+  if (!tensor.defined()) return tensor;
+  return is_aligned(tensor) ? tensor.contiguous() : tensor.clone(at::MemoryFormat::Contiguous);
+}
+
+// Returns it channels-last and aligned, and copies it only if it is not.
 inline at::Tensor dense(const at::Tensor& tensor) {
   if (!tensor.defined()) return tensor;
-  const bool aligned = reinterpret_cast<uintptr_t>(tensor.data_ptr()) % 16 == 0;
-  return aligned ? tensor.contiguous(at::MemoryFormat::ChannelsLast)
+  return is_aligned(tensor) ? tensor.contiguous(at::MemoryFormat::ChannelsLast)
                  : tensor.clone(at::MemoryFormat::ChannelsLast);
 }
 

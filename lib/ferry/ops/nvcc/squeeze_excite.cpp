@@ -1,4 +1,7 @@
 // The sweeps over the batch are ours; the two small layers between them run in fp32 on ATen.
+#include <ATen/ops/hardsigmoid.h>
+#include <ATen/ops/hardsigmoid_backward.h>
+#include <ATen/ops/threshold_backward.h>
 #include <ATen/ops/sigmoid_backward.h>
 #include <ATen/ops/silu.h>
 #include <ATen/ops/silu_backward.h>
@@ -29,11 +32,9 @@ enum SqueezeExciteSaved {
   saved_expand,
   saved_means,
   saved_before,
-  saved_hidden,
-  saved_gate
-};
+  saved_hidden, saved_expanded, saved_gate };
 
-Tensors squeeze_excite_backward(const BackwardCall& call) {
+Tensors squeeze_excite_backward(bool hard, const BackwardCall& call) {
   const Autocast fp32(at::kCUDA, at::kFloat);
   const Tensors& saved = call.saved;
   const at::Tensor& input = saved[saved_features];
@@ -44,9 +45,11 @@ Tensors squeeze_excite_backward(const BackwardCall& call) {
   const at::Tensor of_gate = new_floats(gate.sizes(), input);
   kernels::sum_pixels(extent, pointer(incoming), pointer(input), 1, pointer<float>(of_gate),
                       current_stream());
-  const at::Tensor of_expanded = at::sigmoid_backward(of_gate, gate);
-  const at::Tensor of_reduced =
-      at::silu_backward(of_expanded.mm(saved[saved_expand].flatten(1)), saved[saved_before]);
+  const at::Tensor of_expanded = hard ? at::hardsigmoid_backward(of_gate, saved[saved_expanded])
+                                      : at::sigmoid_backward(of_gate, gate);
+  const at::Tensor of_hidden = of_expanded.mm(saved[saved_expand].flatten(1));
+  const at::Tensor of_reduced = hard ? at::threshold_backward(of_hidden, saved[saved_before], 0)
+                                     : at::silu_backward(of_hidden, saved[saved_before]);
   const at::Tensor of_means = of_reduced.mm(saved[saved_reduce].flatten(1)).contiguous();
   const at::Tensor of_input = new_batch(extent, input);
   kernels::gate_pixels(extent, pointer(incoming), pointer<float>(gate), pointer<float>(of_means),
@@ -64,7 +67,7 @@ Tensors squeeze_excite_backward(const BackwardCall& call) {
 }  // namespace
 
 std::optional<at::Tensor> squeeze_excite(const at::Tensor& given, const Convolution& reduce,
-                                         const Convolution& expand) {
+                                         const Convolution& expand, bool hard) {
   if (!is_packed_batch(given) || !is_batch(reduce.weight)) return {};
   const int64_t channels = given.size(1);
   const int64_t narrow = reduce.weight.size(0);
@@ -84,16 +87,18 @@ std::optional<at::Tensor> squeeze_excite(const at::Tensor& given, const Convolut
     kernels::sum_pixels(extent, pointer(input), nullptr, share_of_pixel(extent),
                         pointer<float>(means), current_stream());
     const at::Tensor before = reduce.bias.addmm(means, reduce.weight.flatten(1).t());
-    const at::Tensor hidden = at::silu(before);
-    const at::Tensor gate =
-        expand.bias.addmm(hidden, expand.weight.flatten(1).t()).sigmoid_().contiguous();
+    const at::Tensor hidden = hard ? before.relu() : at::silu(before);
+    const at::Tensor expanded = expand.bias.addmm(hidden, expand.weight.flatten(1).t());
+    const at::Tensor gate = (hard ? at::hardsigmoid(expanded) : expanded.sigmoid()).contiguous();
     kernels::gate_pixels(extent, pointer(input), pointer<float>(gate), nullptr, 0, pointer(output),
                          current_stream());
-    saved = {input, reduce.weight, expand.weight, means, before, hidden, gate};
+    saved = {input, reduce.weight, expand.weight, means, before, hidden, expanded, gate};
   }
   const Tensors inputs{input, reduce.weight, reduce.bias, expand.weight, expand.bias};
-  if (needs_gradient(inputs))
-    record_backward("FusedSqueezeExcite", inputs, {output}, saved, squeeze_excite_backward);
+  if (needs_gradient(inputs)) {
+    record_backward("FusedSqueezeExcite", inputs, {output}, saved,
+                    std::bind_front(squeeze_excite_backward, hard));
+  }
   return output;
 }
 

@@ -1,8 +1,11 @@
 #include <ferry/weights/detail/adapt.h>
 
+#include <ATen/ops/_upsample_bicubic2d_aa.h>
+#include <ATen/ops/cat.h>
 #include <fmt/core.h>
 
 #include <algorithm>
+#include <cmath>
 
 #include <ferry/base/log.h>
 #include <ferry/tensor/state.h>
@@ -25,7 +28,59 @@ at::Tensor with_channels(const at::Tensor& weight, int64_t channels) {
       .mul(static_cast<double>(saved) / static_cast<double>(channels));
 }
 
+// Returns the rows and columns that `count` patches make, or nothing.
+std::optional<std::array<int64_t, 2>> grid_of(int64_t count, int64_t patch, std::optional<Size> size) {
+  if (count < 1) return std::nullopt;
+  if (size && (size->height / patch) * (size->width / patch) == count) {
+    return std::array{size->height / patch, size->width / patch};
+  }
+  const int64_t side = std::llround(std::sqrt(count));
+  return side * side == count ? std::optional(std::array{side, side}) : std::nullopt;
+}
+
 }  // namespace
+
+void adapt_positions(RawTensors& saved, const std::vector<WantedTensor>& wanted,
+                     std::optional<Size> from, std::optional<Size> to) {
+  const auto shape_of = [&](const char* name) {
+    const auto found = std::ranges::find(wanted, name, &WantedTensor::name);
+    return found == wanted.end() ? std::vector<int64_t>() : found->shape;
+  };
+  const auto find_saved = [&](const std::string& name) {
+    return std::ranges::find_if(saved, [&](const auto& entry) {
+      return ("." + entry.first).ends_with("." + name) && entry.second.shape.size() == 3;
+    });
+  };
+  const std::vector<int64_t> target = shape_of("pos_embed");
+  const std::vector<int64_t> filters = shape_of("patch_embed.proj.weight");
+  const auto positions = find_saved("pos_embed");
+  const auto class_token = find_saved("cls_token");
+  if (target.size() != 3 || filters.size() != 4 || positions == saved.end() ||
+      class_token == saved.end() || positions->second.shape[0] != 1 ||
+      positions->second.shape[2] != target[2] || class_token->second.shape != shape_of("cls_token")) {
+    return;
+  }
+  const auto replace = [](RawTensors::iterator entry, const at::Tensor& tensor) {
+    entry->second = snapshot({{"", tensor}}).at("");
+  };
+  at::Tensor table = tensor_of(positions->second).to(at::kFloat);
+  // With registers, timm folds the class token's position into the token, and others do not.
+  const int64_t extra = shape_of("reg_token").empty() ? 1 : 0;
+  if (extra == 0 && !grid_of(table.size(1), filters[2], from) &&
+      grid_of(table.size(1) - 1, filters[2], from)) {
+    replace(class_token, tensor_of(class_token->second).add(table.narrow(1, 0, 1)));
+    table = table.slice(1, 1);
+    replace(positions, table);
+  }
+  const auto before = grid_of(table.size(1) - extra, filters[2], from);
+  const auto after = grid_of(target[1] - extra, filters[2], to);
+  if (!before || !after || before == after) return;
+  const at::Tensor image = table.slice(1, extra).transpose(1, 2).unflatten(2, *before);
+  const at::Tensor resized = at::_upsample_bicubic2d_aa(image, *after, /*align_corners=*/false);
+  replace(positions, at::cat({table.narrow(1, 0, extra), resized.flatten(2).transpose(1, 2)}, 1));
+  log::info(fmt::format("weights    positions are resampled from {} x {} patches to {} x {}",
+                        (*before)[0], (*before)[1], (*after)[0], (*after)[1]));
+}
 
 void adapt_shapes(WeightMatch& match, const NamedTensors& targets) {
   for (const auto& [name, target] : targets) {

@@ -120,7 +120,7 @@ WeightMatch match_weights(const std::vector<WantedTensor>& wanted, const std::st
   const auto misfit = [&](const std::string& problem, std::string hint = "") {
     if (hint.empty()) {
       hint = saved_from.empty()
-                 ? "set model.name to the model that they were saved from"
+                 ? "set model.name to the model that they were saved from, or to auto"
                  : fmt::format(
                        "they are those of a {0}: set model.name={0}, or choose a segmenter "
                        "that is built on it",

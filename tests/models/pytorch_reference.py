@@ -1,12 +1,14 @@
-"""The PyTorch half of models_test.cpp: torchvision_reference.py FOLDER MODEL...
+"""The PyTorch half of models_test.cpp: pytorch_reference.py FOLDER MODEL...
 
-Loads Ferry's MODEL.safetensors strictly and compares its initialisation with torchvision's. Then
-writes MODEL.reference.safetensors: torchvision's own weights, and what they compute in float64.
+Loads Ferry's MODEL.safetensors strictly into torchvision's or timm's model, and compares how the
+two were initialised. Then writes MODEL.reference.safetensors: that library's own weights, and what
+they compute in float64.
 """
 
 import sys
 from pathlib import Path
 
+import timm
 import torch
 from safetensors.torch import load_file, save_file
 
@@ -15,6 +17,15 @@ from torch_peer import make_model
 
 CLASSES = 37
 SEED = 3
+SIZE = (45, 38)
+
+
+def reference_model(name: str) -> torch.nn.Module:
+    if name.startswith("vit"):
+        return timm.create_model(name, num_classes=CLASSES, img_size=SIZE)
+    if name.startswith(("convnext", "mobilenet")):
+        return timm.create_model(name, num_classes=CLASSES)
+    return make_model(name, CLASSES)
 
 
 def scores_of(model: torch.nn.Module, images: torch.Tensor) -> torch.Tensor:
@@ -52,7 +63,7 @@ def reference(model: torch.nn.Module) -> dict[str, torch.Tensor]:
     for module in model.modules():
         if isinstance(module, torch.nn.Dropout):
             module.register_forward_pre_hook(in_ferrys_order)
-    saved["images"] = torch.randn(3, 3, 45, 38, dtype=torch.float64)
+    saved["images"] = torch.randn(3, 3, *SIZE, dtype=torch.float64)
     torch.manual_seed(SEED)
     scores = scores_of(model, saved["images"])
     scores.square().sum().backward()
@@ -69,11 +80,12 @@ def main() -> None:
     torch.set_num_threads(1)
     for name in sys.argv[2:]:
         torch.manual_seed(0)
-        model = make_model(name, CLASSES)
+        model = reference_model(name)
         theirs = {key: value.clone() for key, value in model.state_dict().items()}
         ours = load_file(folder / f"{name}.safetensors")
         model.load_state_dict(ours, strict=True)
-        if name != "unet":  # Which torchvision does not have.
+        # No library has this U-Net, and the MobileNets start as torchvision's do.
+        if not name.startswith(("unet", "mobilenet")):
             check_initialisation(ours, theirs)
         model.load_state_dict(theirs)
         save_file(reference(model), folder / f"{name}.reference.safetensors")
