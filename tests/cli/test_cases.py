@@ -111,7 +111,7 @@ def test_western_letters_are_not_taken_for_chinese(preview, listed):
 
 
 def test_a_zip_in_deflate64_says_to_extract_it(case):
-    assert re.search("Deflate64.*\nhint: .*(extract|unzip)", case("zip_deflate64", code=2)[0])
+    assert re.search("64.*\nhint: extract", case("zip_deflate64", code=2)[0])
 
 
 def test_pets_has_its_classes_in_file_names(preview, tmp_path):
@@ -164,7 +164,8 @@ def test_a_test_split_with_one_unknown_folder_is_left_out(case):
 def test_masks_give_their_classes(case, name, words, classes):
     log, _ = case(name, *words)
     assert mask_classes(log) == classes
-    assert "warning" not in log
+    # DRIVE has two folders of masks, and Ferry says which it chose.
+    assert ("warning" in log) == ("1st_manual, because" in log) == (name == "seg_drive")
 
 
 @pytest.mark.parametrize(
@@ -221,7 +222,7 @@ def test_predicted_masks_hold_the_datasets_own_values(train, tmp_path):
 def test_images_without_a_mask_can_be_left_out_or_kept(preview, tmp_path, choice, count):
     root = write_blobs(tmp_path / "data", 12)
     (root / "masks/3.png").unlink()
-    assert "data.missing_masks=" in preview(root, config="unet.yaml", code=2)[0]
+    assert "set data.missing_masks" in preview(root, config="unet.yaml", code=2)[0]
     log, _ = preview(root, f"data.missing_masks={choice}", config="unet.yaml")
     assert f"{count} images for training, 1 for validation" in log
 

@@ -104,7 +104,7 @@ def test_resized_and_recompressed_copies_of_photos_are_found(check, tmp_path):
     if not (REAL_DATA / "flowers.tar").exists():
         pytest.skip("needs flowers.tar")
     with tarfile.open(REAL_DATA / "flowers.tar") as tar:
-        tar.extractall(tmp_path / "data", filter="data")
+        tar.extractall(tmp_path / "data")
     root = next(tmp_path.glob("data/**/train")).parent
     before = pairs(check(root, code=0).get("across_splits", []))
     planted = set()

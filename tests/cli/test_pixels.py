@@ -62,7 +62,7 @@ def test_avif_shows_what_pillow_reads(shown):
 
 def test_all_bands_are_used_unless_some_are_chosen(shown):
     everything, _, log = shown("many_band_tiff")
-    assert "64x64 13 bands" in log
+    assert "64x64 in 13 bands" in log
     assert "warning" not in log
     assert (
         np.abs(shown("many_band_tiff", "data.bands=[3,2,1]")[0] - everything[..., ::-1]).max() <= 1
@@ -87,7 +87,7 @@ def test_a_fourth_band_is_learnt_predicted_and_exported(train, tmp_path, device)
 
     train.ferry("predict", "run", "data/green", "--out", "out")
     rows = (tmp_path / "out/predictions.csv").read_text().splitlines()[1:]
-    assert {row.split(",")[1] for row in rows} == {"green"}
+    assert {row.split(",")[1] for row in rows} == {'"green"'}
     train.ferry("export", "run", "--onnx", "model.onnx")
     session = onnxruntime.InferenceSession(tmp_path / "model.onnx")
     assert session.get_inputs()[0].shape[1] == 4

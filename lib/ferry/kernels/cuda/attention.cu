@@ -46,6 +46,13 @@ struct Head {
             (part * job.heads + head) * head_width / 2;
   }
 
+  // Starts to bring it into the L2 cache, so that `read` does not wait for memory.
+  __device__ void prefetch() const {
+    for (int token = threadIdx.x; token < tokens; token += blockDim.x) {
+      asm volatile("prefetch.global.L2 [%0];" ::"l"(words + token * stride));
+    }
+  }
+
   // Tokens beyond the end repeat the last one. Their results are never stored.
   __device__ Operand read(int tile) const {
     const int token = tile * tile_tokens + own_row();
@@ -224,9 +231,10 @@ __device__ void note_tokens(const Attention& job, float* array, int tile, float2
 }
 
 template <class Type>
-__global__ void __launch_bounds__(32 * most_warps, 3) attention_kernel(Attention job) {
+__global__ void __launch_bounds__(32 * most_warps, 2) attention_kernel(Attention job) {
   const Staged staged({job, job.qkv, 3, 1}, {job, job.qkv, 3, 2});
-  staged.wait();
+  Head(job, job.qkv, 3, 0).prefetch();
+staged.wait();
   for (int tile = threadIdx.x / 32; tile < staged.tiles; tile += blockDim.x / 32) {
     const Operand queries = Head(job, job.qkv, 3, 0).read(tile);
     RunningSoftmax softmax;
@@ -265,10 +273,11 @@ __device__ float2 row_dots(const Operand& left, const Operand& right) {
 }
 
 template <class Type>
-__global__ void __launch_bounds__(32 * most_warps, 3)
+__global__ void __launch_bounds__(32 * most_warps, 2)
     attention_query_kernel(Attention job, const void* gradient, float* all_dots, void* result) {
   const Staged staged({job, job.qkv, 3, 1}, {job, job.qkv, 3, 2});
-  staged.wait();
+  Head(job, job.qkv, 3, 0).prefetch();Head(job, gradient, 1, 0).prefetch();Head(job, job.output, 1, 0).prefetch();
+staged.wait();
   for (int tile = threadIdx.x / 32; tile < staged.tiles; tile += blockDim.x / 32) {
     const Operand queries = Head(job, job.qkv, 3, 0).read(tile);
     const Operand incoming = Head(job, gradient, 1, 0).read(tile);
@@ -305,7 +314,8 @@ __global__ void __launch_bounds__(32 * most_warps, 2)
     staged.notes[token] =
         token < job.tokens ? float2{job.log_sums[index], all_dots[index]} : float2{0, 0};
   }
-  staged.wait();
+  Head(job, job.qkv, 3, 1).prefetch();Head(job, job.qkv, 3, 2).prefetch();
+staged.wait();
   for (int tile = threadIdx.x / 32; tile < staged.tiles; tile += blockDim.x / 32) {
     const Operand keys = Head(job, job.qkv, 3, 1).read(tile);
     const Operand values = Head(job, job.qkv, 3, 2).read(tile);

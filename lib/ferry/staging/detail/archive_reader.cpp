@@ -8,6 +8,7 @@
 #include <algorithm>
 #include <clocale>
 
+#include <ferry/base/encoding.h>
 #include <ferry/base/error.h>
 #include <ferry/base/escape.h>
 #include <ferry/base/stop.h>
@@ -38,7 +39,8 @@ class Utf8OnThisThread {
 
 // `name` seen from `folder`; nothing where that leads out of the archive.
 std::optional<std::string> path_inside(std::string_view folder, std::string name) {
-  std::ranges::replace(name, '\\', '/');
+  // Some tools write backslashes for slashes. But in GBK and Shift JIS, one may be half a character.
+  if (is_utf8(name) || name.find('/') == name.npos) std::ranges::replace(name, '\\', '/');
   if (name.starts_with('/') || looks_like_windows_path(name)) return std::nullopt;
   std::string path(folder);
   for (const std::string_view part : split(name, '/')) {
