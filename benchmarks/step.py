@@ -2,9 +2,9 @@
 """Times Ferry's training step beside PyTorch's, on the same card, and prints a Markdown table.
 
 Each case is MODEL:BATCH, or MODEL:BATCH:SIZE:CLASSES. The peer runs in this Python, which needs
-torch, torchvision and timm; the fastest of the given modes counts. ConvNeXt, ViT and MobileNet train
-with AdamW beside backbone_peer.py, and the rest with SGD beside torch_peer.py. Run it twice to see how soon each
-side is ready with its caches warm.
+torch, torchvision and timm; the fastest of the given modes counts. ConvNeXt, ViT and MobileNet
+train with AdamW beside backbone_peer.py, and the rest with SGD beside torch_peer.py. Run it twice
+to see how soon each side is ready with its caches warm.
 """
 
 import argparse

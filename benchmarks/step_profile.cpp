@@ -137,7 +137,8 @@ int profile(const std::vector<std::string>& words) {
   at::globalContext().setBenchmarkCuDNN(true);
 
   const ComputeStream stream(device);
-  const Model model = make_model({.name = words[0], .drop_path = words[0].starts_with("efficientnet") ? 0.2 : 0}, shape);
+  const Model model = make_model(
+      {.name = words[0], .drop_path = words[0].starts_with("efficientnet") ? 0.2 : 0}, shape);
   model.to(device);
   model.set_training(training);
   std::list<KeptHalfWeight> kept;

@@ -18,7 +18,9 @@ def saved(tmp_path_factory):
     write_digits(folder / "digits", 60)
     torch.manual_seed(0)
     for name, options in ((VIT, {"img_size": 32}), ("convnext_tiny", {"ls_init_value": 0.5})):
-        torch.save(timm.create_model(name, num_classes=10, **options).state_dict(), folder / f"{name}.pth")
+        torch.save(
+            timm.create_model(name, num_classes=10, **options).state_dict(), folder / f"{name}.pth"
+        )
     return folder
 
 
@@ -40,7 +42,11 @@ def changes(train, saved, run):
 
 def test_rates_fall_with_depth(train, tune, saved):
     words = ["train.max_steps=1", "schedule.warmup_epochs=0", "optimizer.weight_decay=0"]
-    words += ["optimizer.lr=0.01", "optimizer.layer_decay=0.75", "optimizer.lr_factors=[blocks.3=2]"]
+    words += [
+        "optimizer.lr=0.01",
+        "optimizer.layer_decay=0.75",
+        "optimizer.lr_factors=[blocks.3=2]",
+    ]
     tune(VIT, *words, "model.drop_path=0", "device=cpu", "run.dir=run")
     # AdamW's first step moves each weight by its rate.
     moved = {name: np.abs(change).max() for name, change in changes(train, saved, "run").items()}
@@ -64,7 +70,11 @@ def test_embeddings_and_listed_layers_do_not_decay(train, tune, saved):
 @pytest.mark.parametrize("device", ["cpu", "cuda"])
 @pytest.mark.parametrize(
     ("name", "key"),
-    [(VIT, "model.checkpointing=true"), ("convnext_tiny", "seed=1"), (VIT, "model.linear_probe=true")],
+    [
+        (VIT, "model.checkpointing=true"),
+        ("convnext_tiny", "seed=1"),
+        (VIT, "model.linear_probe=true"),
+    ],
 )
 def test_a_run_resumes_exactly(train, tune, name, key, device):
     if device == "cuda" and not torch.cuda.is_available():
@@ -90,7 +100,12 @@ def test_two_ranks_train_as_one_does(train, tune, saved, key):
 def test_a_probe_learns_what_a_frozen_model_does(train, tune, saved):
     words = [VIT, "optimizer.lr=0.002", "train.epochs=3", "data.batch_size=40", "device=cpu"]
     # Each step then has all the training images, in whatever order.
-    words += ["data.val_fraction=0.33", "augment.crop=center", "augment.flip=0", "model.drop_path=0"]
+    words += [
+        "data.val_fraction=0.33",
+        "augment.crop=center",
+        "augment.flip=0",
+        "model.drop_path=0",
+    ]
     assert "of 1 batches" in tune(*words, "model.linear_probe=true", "run.dir=probe").stderr
     tune(*words, "model.freeze=[cls_token,pos_embed,patch_embed,blocks,norm]", "run.dir=frozen")
     probe, frozen = changes(train, saved, "probe"), changes(train, saved, "frozen")

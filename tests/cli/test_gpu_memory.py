@@ -29,10 +29,14 @@ def test_running_out_names_a_batch_and_accumulation_that_fit(train):
 @pytest.mark.parametrize("graph", ["true", "false"])
 def test_a_batch_that_does_not_fit_is_taken_in_parts(train, graph):
     words = ["device=cuda", "model.name=vit_base_patch16_224", "data.image_size=224"]
-    words += ["data.batch_size=64", "model.drop_path=0", "optimizer.lr=0.001", "train.max_steps=4"]
+    words += ["data.batch_size=64", "model.drop_path=0", "optimizer.lr=1e-5", "train.max_steps=4"]
+    words += ["optimizer.name=adamw", "data.channels=3"]
     words += [f"train.cuda_graph={graph}", "train.precision=bf16"]
     assert "in parts" not in train(*words, "run.dir=whole").stderr
-    assert "does not fit, so each step" in train(*words, "train.gpu_memory_gib=4", "run.dir=parts").stderr
+    assert (
+        "does not fit, so each step"
+        in train(*words, "train.gpu_memory_gib=4", "run.dir=parts").stderr
+    )
     whole, parts = (train.metrics(run)[0] for run in ("whole", "parts"))
     for key in ("train_loss", "val_loss"):
         assert parts[key] == pytest.approx(whole[key], rel=2e-3)

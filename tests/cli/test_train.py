@@ -40,8 +40,8 @@ def test_weights_load_into_torchvision(train, digits):
 
 def test_few_photos_from_scratch_are_pointed_to_fine_tuning(train, small):
     words = [*small, "train.max_steps=1"]
-    assert "finetune.yaml" in train(*words, "augment.crop=random_resized").stderr
-    assert "finetune.yaml" not in train(*words).stderr
+    assert "convnext.yaml" in train(*words, "augment.crop=random_resized").stderr
+    assert "convnext.yaml" not in train(*words).stderr
 
 
 def test_the_saved_config_repeats_the_run(train, small):

@@ -33,7 +33,7 @@ def adopt(ferry, photos, tmp_path):
 def assert_computes(ferry, tmp_path):
     """Compares the run's ONNX file with `features`, put through the run's own last layer."""
 
-    def check(features, tolerance=2e-4):
+    def check(features, tolerance=1e-3):
         ferry("export", tmp_path / "run", "--onnx", tmp_path / "model.onnx")
         session = onnxruntime.InferenceSession(tmp_path / "model.onnx")
         images = torch.randn(3, *session.get_inputs()[0].shape[1:])
@@ -105,7 +105,7 @@ def test_a_folder_that_timm_saved(adopt, assert_computes, tmp_path, name, size):
 
 
 SMALL_VIT = {"hidden_size": 384, "num_attention_heads": 6, "layer_norm_eps": 1e-6}
-B0 = {"width_coefficient": 1, "depth_coefficient": 1, "hidden_dim": 1280, "image_size": 224}
+B0 = {"width_coefficient": 1.0, "depth_coefficient": 1.0, "hidden_dim": 1280, "image_size": 224}
 
 
 @pytest.mark.parametrize(

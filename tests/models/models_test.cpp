@@ -78,8 +78,12 @@ TEST_CASE("weights go to torchvision or timm and back, and compute the same") {
       "resnet18",        "resnet34",        "resnet50", "efficientnet_b0",   "efficientnet_b1",
       "efficientnet_b2", "efficientnet_b3", "unet",     "deeplabv3_resnet50"};
   if (of_timm) {
-    names = {"convnext_tiny", "vit_tiny_patch16_224", "vit_small_patch14_dinov2",
-             "vit_small_patch14_reg4_dinov2", "mobilenetv3_large_100", "mobilenetv3_small_100"};
+    names = {"convnext_tiny",
+             "vit_tiny_patch16_224",
+             "vit_small_patch14_dinov2",
+             "vit_small_patch14_reg4_dinov2",
+             "mobilenetv3_large_100",
+             "mobilenetv3_small_100"};
   }
   const ModelShape shape{.classes = 37, .height = 45, .width = 38};
   const test::TempDir folder;
@@ -139,14 +143,16 @@ TEST_CASE("every model takes odd sizes and channel counts, and trains all its we
 }
 
 TEST_CASE("checkpointing changes no gradient, with stochastic depth and frozen layers") {
-  const auto [name, frozen] = GENERATE(std::pair{"convnext_tiny", "stages.0"}, std::pair{"vit_tiny_patch16_224", "blocks.1"},
+  const auto [name, frozen] = GENERATE(std::pair{"convnext_tiny", "stages.0"},
+                                       std::pair{"vit_tiny_patch16_224", "blocks.1"},
                                        std::pair{"unet_convnext_tiny", "stem"});
   const ModelShape shape{.classes = 3, .height = 32, .width = 48};
   const at::Tensor images = random_images(3, shape);
   std::vector<Pass> passes;
   for (const bool checkpointing : {false, true}) {
     at::manual_seed(1);
-    Model model = make_model({.name = name, .drop_path = 0.5, .checkpointing = checkpointing}, shape);
+    Model model =
+        make_model({.name = name, .drop_path = 0.5, .checkpointing = checkpointing}, shape);
     open_layer_scales(model);
     model.freeze({frozen});
     passes.push_back(run_pass(model, images, true));
@@ -231,9 +237,10 @@ TEST_CASE("a contiguous model computes what a channels-last one does") {
 
 TEST_CASE("fused models are as close to fp32 as autocast is, and the same when captured", "[gpu]") {
   SKIP_UNLESS(gpu_available(), "no GPU");
-  const std::string name = GENERATE("resnet18", "resnet50", "efficientnet_b0", "unet",
-                                    "unet_resnet18", "deeplabv3_resnet50", "small_cnn", "convnext_tiny", "vit_tiny_patch16_224",
- "vit_small_patch14_reg4_dinov2", "mobilenetv3_large_100", "unet_convnext_tiny", "tf_efficientnet_b0");
+  const std::string name = GENERATE(
+      "resnet18", "resnet50", "efficientnet_b0", "unet", "unet_resnet18", "deeplabv3_resnet50",
+      "small_cnn", "convnext_tiny", "vit_tiny_patch16_224", "vit_small_patch14_reg4_dinov2",
+      "mobilenetv3_large_100", "unet_convnext_tiny", "tf_efficientnet_b0");
   const ModelShape shape{.classes = 11, .height = 72, .width = 90};
   const at::Device device(at::kCUDA, 0);
   const ComputeStream stream(device);

@@ -47,6 +47,8 @@ def check_initialisation(ours: dict[str, torch.Tensor], theirs: dict[str, torch.
         if expected.min() == expected.max():
             assert actual.equal(expected), key
             continue
+        # Once in some million draws, PyTorch's truncated normal gives its limit of 100 deviations.
+        expected = expected[expected.abs() != 2]
         noise = 6 / expected.numel() ** 0.5
         assert abs(actual.std() / expected.std() - 1) < noise, key
         assert abs(actual.mean() / expected.std()) < noise, key

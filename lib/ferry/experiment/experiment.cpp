@@ -28,7 +28,6 @@
 #include <ferry/report/reporter.h>
 #include <ferry/run/folder.h>
 #include <ferry/run/resume_rules.h>
-
 #include <ferry/tensor/state.h>
 #include <ferry/train/scoreboard.h>
 #include <ferry/train/validator.h>
@@ -184,7 +183,8 @@ void validate_again(const Parts& parts, const Task& task, Observer& observer,
                                              folder.path() / kLastWeightsFile);
   restore(parts.model.state(), saved.tensors);
   if (task.on_epoch_begin) task.on_epoch_begin(epochs - 1);
-  Validator(parts.learner(), task, {device, parts.hardware.precision()}, &observer).run(*parts.val());
+  Validator(parts.learner(), task, {device, parts.hardware.precision()}, &observer)
+      .run(*parts.val());
 }
 
 report::Examine examining(const ResolvedSettings& settings, Notes notes) {
@@ -273,7 +273,8 @@ Summary Experiment::run(bool resume) try {
   std::optional<RunWatch> watch;
   DecodeOptions decoding;
   if (data.train_loader != nullptr) {
-    if (!settings.linear_probe) watch.emplace(trainer, *data.train_loader, data.val_loader, hardware);
+    if (!settings.linear_probe)
+      watch.emplace(trainer, *data.train_loader, data.val_loader, hardware);
     decoding = decoding_of(settings.loader);
   }
   std::optional<report::Reporter> reporter;

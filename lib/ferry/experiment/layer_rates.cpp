@@ -19,7 +19,8 @@ std::vector<int> depths_of(const NamedTensors& parameters, const std::string& bl
   int depth = 0;
   for (const auto& [name, weight] : parameters) {
     std::smatch match;
-    const bool in_block = std::regex_search(name, match, pattern, std::regex_constants::match_continuous);
+    const bool in_block =
+        std::regex_search(name, match, pattern, std::regex_constants::match_continuous);
     if (in_block && std::exchange(block, match.str()) != block) ++depth;
     depths.push_back(in_block || depth == 0 ? depth : depth + 1);
   }
@@ -53,8 +54,8 @@ OptimizerOptions optimizer_for(const Model& model, const Settings& settings) {
                      "set it to 1, and give the layers' rates in optimizer.lr_factors");
   }
 
-  const std::vector<int> depths =
-      entry.blocks.empty() ? std::vector<int>(parameters.size()) : depths_of(parameters, entry.blocks);
+  const std::vector<int> depths = entry.blocks.empty() ? std::vector<int>(parameters.size())
+                                                       : depths_of(parameters, entry.blocks);
   const std::string head = head_of(model);
   // All of a segmenter's decoder is as new as a classifier's last layer.
   const bool has_decoder = entry.kind == ModelKind::segmentation && !entry.blocks.empty();

@@ -21,7 +21,8 @@ namespace {
 
 class HeadAlone final : public detail::AnyModule {
  public:
-  HeadAlone(Model classifier, at::ScalarType dtype) : classifier_(std::move(classifier)), dtype_(dtype) {
+  HeadAlone(Model classifier, at::ScalarType dtype)
+      : classifier_(std::move(classifier)), dtype_(dtype) {
     const std::string head = head_of(classifier_);
     for (const auto& [name, parameter] : classifier_.parameters()) {
       if (name == head + ".weight") {
@@ -137,12 +138,14 @@ class ValidationFeatures final : public BatchSource {
 }  // namespace
 
 LinearProbe make_linear_probe(const Model& classifier, const RunData& data) {
-  const auto head = std::make_shared<HeadAlone>(classifier, dtype_of(data.settings.train.precision));
+  const auto head =
+      std::make_shared<HeadAlone>(classifier, dtype_of(data.settings.train.precision));
   log::info("probe      only `" + head_of(classifier) +
             "` learns, from features that are computed once, with no augmentation");
   LinearProbe probe{Model(std::shared_ptr<detail::AnyModule>(head)),
                     std::make_unique<TrainingFeatures>(head, data)};
-  if (data.val_loader != nullptr) probe.val = std::make_unique<ValidationFeatures>(head, *data.val_loader);
+  if (data.val_loader != nullptr)
+    probe.val = std::make_unique<ValidationFeatures>(head, *data.val_loader);
   return probe;
 }
 

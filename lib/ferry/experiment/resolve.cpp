@@ -114,7 +114,8 @@ void resolve_training(ResolvedSettings& settings, const SampleFacts& samples) {
                      "give one for each class, or set loss.balance=true instead");
   }
   settings.optimizer = with_defaults(settings.optimizer);
-  if (!settings.train.split_batches) settings.train.split_batches = splits_exactly(settings, samples.targets);
+  if (!settings.train.split_batches)
+    settings.train.split_batches = splits_exactly(settings, samples.targets);
   if (!settings.train.epochs) settings.train.epochs = fitted_epochs(settings, samples);
 }
 
@@ -127,7 +128,8 @@ ResolvedSettings resolve(const Settings& asked, const Source& images, const Weig
   if (!loader.channels && !loader.bands.empty()) loader.channels = loader.bands.size();
   if (weights != nullptr) {
     settings.weights = weights->source;
-    if (follows_weights(asked.model.name)) settings.model.name = model_for(*weights, asked.source.masks);
+    if (follows_weights(asked.model.name))
+      settings.model.name = model_for(*weights, asked.source.masks);
     // The first layer is adapted to multispectral images, unless the config has colour in mind.
     if (!loader.channels && !loader.mean && model_entry(asked.model.name).is_built_in) {
       loader.channels = count_bands(*images.train);

@@ -29,8 +29,9 @@ void declare_model(Keys& keys, Settings& settings) {
   if (settings.weights.empty() && follows_weights(settings.model.name)) {
     keys.reject("name", "is auto, which needs `model.weights`", "give those, or name a model");
   }
-  if (settings.linear_probe && (settings.weights.empty() || !model_entry(settings.model.name).is_built_in ||
-                                settings.task_type().traits.target == TargetKind::mask)) {
+  if (settings.linear_probe &&
+      (settings.weights.empty() || !model_entry(settings.model.name).is_built_in ||
+       settings.task_type().traits.target == TargetKind::mask)) {
     keys.reject("linear_probe", "is for a built-in classifier with `model.weights`",
                 "to train only the last layers of another model, list the rest in model.freeze");
   }

@@ -91,7 +91,9 @@ std::string bench_step(const Config& config, const StepBenchOptions& options) {
 
   const bool graph = *settings.train.cuda_graph;
   TrainStep step(model, make_task(settings).loss, settings.optimizer,
-                 {.device = device, .precision = settings.train.precision, .cuda_graph = graph,
+                 {.device = device,
+                  .precision = settings.train.precision,
+                  .cuda_graph = graph,
                   .split_batches = settings.train.split_batches == true});
   const auto train = [&] { step.run(make_batches(), kRate); };
   repeat(kWarmUpSteps, device, train);

@@ -14,8 +14,9 @@ class ConvNext : public torch::nn::Module {
   ConvNext(const ConvNextSize& size, const ModelOptions& options, const ModelShape& shape)
       : trunk_(*this, size, options, shape.channels) {
     if (std::min(shape.height, shape.width) < ConvNextTrunk::stride) {
-      throw InputError(c10::str(options.name, " needs images of at least ", ConvNextTrunk::stride, " pixels"),
-                       "raise data.image_size");
+      throw InputError(
+          c10::str(options.name, " needs images of at least ", ConvNextTrunk::stride, " pixels"),
+          "raise data.image_size");
     }
     torch::nn::Module& head = add_group(*this, "head");
     norm_ = add_norm_layer(head, "norm", 8 * size.width);
@@ -66,24 +67,19 @@ ConvNextTrunk::ConvNextTrunk(torch::nn::Module& owner, const ConvNextSize& size,
       stage.downsample = add_layer(downsample, "1", {width, width / 2, 2, 2});
     }
     torch::nn::Module& blocks = add_group(group, "blocks");
-    for (int block = 0; block < (index == 2 ? size.third_stage_blocks : 3); ++block, ++block_count_) {
+    for (int block = 0; block < (index == 2 ? size.third_stage_blocks : 3);
+         ++block, ++block_count_) {
       stage.blocks.emplace_back(add_group(blocks, std::to_string(block)), width);
     }
   }
 }
 
-// `then` has no weight where no LayerNorm follows.
-Features ConvNextTrunk::run_block(const Block& block, const Features& input, const at::Tensor& keep,
-                                  const LayerNormalization& then) const {
-  const auto run = [block, keep, then](const Features& features) {
-    const Branch branch = block(features.main, keep);
-    return then.weight.defined() ? add_layer_norm(features.skip, branch, then)
-                                 : add_branch(features.skip, branch);
+Features ConvNextTrunk::run_block(const Block& block, const Features& input,
+                                  const at::Tensor& keep) const {
+  const auto run = [block, keep](const Features& features) {
+    return add_branch(features.skip, block(features.main, keep));
   };
-  if (!checkpointing_) return run(input);
-  std::vector<at::Tensor> parameters = block.parameters;
-  if (then.weight.defined()) parameters.insert(parameters.end(), {then.weight, then.bias});
-  return checkpointed(run, input, parameters);
+  return checkpointing_ ? checkpointed(run, input, block.parameters) : run(input);
 }
 
 std::vector<at::Tensor> ConvNextTrunk::operator()(const at::Tensor& images, bool training) const {
@@ -97,12 +93,11 @@ std::vector<at::Tensor> ConvNextTrunk::operator()(const at::Tensor& images, bool
     Branch first{embed_patches(source, stage.downsample.weight), stage.downsample.bias};
     if (index == 0) first = {bias_layer_norm(first.values, first.bias, stage.norm)};
     Features features = add_branch({}, first);
-    for (const Block& block : stage.blocks) {
-      const bool precedes_stage = &block == &stage.blocks.back() && index + 1 < stages_.size();
-      features = run_block(block, features, paths.keep(depth++),
-                           precedes_stage ? stages_[index + 1].norm : LayerNormalization());
-    }
-    results.push_back(features.main);
+    for (const Block& block : stage.blocks)
+      features = run_block(block, features, paths.keep(depth++));
+    const bool is_last = index + 1 == stages_.size();
+    results.push_back(is_last ? features.main
+                              : bias_layer_norm(features.main, {}, stages_[index + 1].norm));
   }
   return results;
 }

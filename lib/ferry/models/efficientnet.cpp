@@ -59,12 +59,16 @@ ConvNorm append_conv_norm(torch::nn::Module& owner, bool tensorflow, ConvOptions
 
 class MobileBlock {
  public:
-  MobileBlock(torch::nn::Module& owner, int64_t in, const Stage& stage, double skip_chance, bool tensorflow)
+  MobileBlock(torch::nn::Module& owner, int64_t in, const Stage& stage, double skip_chance,
+              bool tensorflow)
       : residual_(stage.stride == 1 && in == stage.width), skip_chance_(skip_chance) {
     const int64_t wide = in * stage.expansion;
     const int64_t squeezed = in / 4;
-    if (wide != in) widen_.push_back(append_conv_norm(owner, tensorflow, {.in = in, .out = wide, .kernel = 1}));
-    widen_.push_back(append_conv_norm(owner, tensorflow, {.in = wide, .out = wide, .kernel = stage.kernel, .stride = stage.stride, .groups = wide}));
+    if (wide != in)
+      widen_.push_back(append_conv_norm(owner, tensorflow, {.in = in, .out = wide, .kernel = 1}));
+    widen_.push_back(append_conv_norm(
+        owner, tensorflow,
+        {.in = wide, .out = wide, .kernel = stage.kernel, .stride = stage.stride, .groups = wide}));
     torch::nn::Module& gate = append_group(owner);
     reduce_ = add_gate_layer(gate, "fc1", wide, squeezed);
     expand_ = add_gate_layer(gate, "fc2", squeezed, wide);
@@ -98,10 +102,12 @@ class MobileBlock {
 
 class EfficientNet : public torch::nn::Module {
  public:
-  EfficientNet(const Scaling& scaling, const ModelShape& shape, double drop_path, bool tensorflow) : dropout_(scaling.dropout) {
+  EfficientNet(const Scaling& scaling, const ModelShape& shape, double drop_path, bool tensorflow)
+      : dropout_(scaling.dropout) {
     torch::nn::Module& features = add_group(*this, "features");
     int64_t width = scaled_width(32, scaling);
-    stem_ = append_conv_norm(features, tensorflow, {.in = shape.channels, .out = width, .stride = 2});
+    stem_ =
+        append_conv_norm(features, tensorflow, {.in = shape.channels, .out = width, .stride = 2});
 
     int block_count = 0;
     for (const Stage& stage : b0_stages) block_count += scaled_blocks(stage, scaling);
@@ -109,9 +115,9 @@ class EfficientNet : public torch::nn::Module {
       torch::nn::Module& group = append_group(features);
       stage.width = scaled_width(stage.width, scaling);
       for (int block = 0; block < scaled_blocks(stage, scaling); ++block) {
-        const double chance =
-            drop_path * static_cast<double>(blocks_.size()) / block_count;
-        blocks_.emplace_back(add_group(append_group(group), "block"), width, stage, chance, tensorflow);
+        const double chance = drop_path * static_cast<double>(blocks_.size()) / block_count;
+        blocks_.emplace_back(add_group(append_group(group), "block"), width, stage, chance,
+                             tensorflow);
         width = stage.width;
         stage.stride = 1;
       }

@@ -134,12 +134,13 @@ ModelEntry mobilenet_entry(const MobileNetSize& size) {
   const auto make = [size](const ModelOptions& options, const ModelShape& shape) {
     return with_layout(options, std::make_shared<MobileNet>(size, shape));
   };
-  return {.kind = ModelKind::classification,
-          .make = make,
-          .signature = {{c10::str("blocks.", size.last_stage(), ".0.conv.weight"), size.last_width()},
-                        {"conv_head.bias", size.head_width}},
-          .blocks = R"(blocks\.\d\.\d\.)",
-          .is_recent = true};
+  return {
+      .kind = ModelKind::classification,
+      .make = make,
+      .signature = {{c10::str("blocks.", size.last_stage(), ".0.conv.weight"), size.last_width()},
+                    {"conv_head.bias", size.head_width}},
+      .blocks = R"(blocks\.\d\.\d\.)",
+      .is_recent = true};
 }
 
 }  // namespace

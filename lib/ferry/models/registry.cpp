@@ -28,11 +28,13 @@ static ModelTable built_in_models() {
   FERRY_MODELS(unets);
   FERRY_MODELS(deeplab);
   const auto refuse = [](const ModelOptions&, const ModelShape&) -> Model {
-    throw InputError("model.name=auto takes the model from `model.weights`, and there are none here",
-                     "name the model, such as model.name=convnext_tiny");
+    throw InputError(
+        "model.name=auto takes the model from `model.weights`, and there are none here",
+        "name the model, such as model.name=convnext_tiny");
   };
   // It accepts every option, and the model that the weights choose has the last word.
-  models[kModelOfWeights] = {.make = refuse, .drop_path = 0, .has_checkpointing = true, .is_recent = true};
+  models[kModelOfWeights] = {
+      .make = refuse, .drop_path = 0, .has_checkpointing = true, .is_recent = true};
   return models;
 }
 
@@ -51,10 +53,12 @@ void detail::add_model(const std::string& name, ModelKind kind, Recipe<Model, Mo
   const auto make = [make = recipe.make](const ModelOptions& options, const ModelShape& shape) {
     return make(options.options, shape);
   };
-  models().add(name, {.kind = kind,
-                      .make = make,
-                      .is_built_in = false,
-                      .declare_options = std::move(recipe.declare_options)}, &ModelEntry::is_recent);
+  models().add(name,
+               {.kind = kind,
+                .make = make,
+                .is_built_in = false,
+                .declare_options = std::move(recipe.declare_options)},
+               &ModelEntry::is_recent);
 }
 
 const ModelEntry& model_entry(const std::string& name) {
@@ -114,8 +118,7 @@ void fit_to_data(ModelOptions& options, const ModelShape& shape) {
   // Small photographs, as in CIFAR, lose too much to the standard stem. Digits and the like do not.
   const int side = std::max(shape.height, shape.width);
   const bool small_photographs = shape.channels >= 3 && side >= 32 && side <= 64;
-  options.stem =
-      small_photographs && entry.has_small_stem ? Stem::small : Stem::standard;
+  options.stem = small_photographs && entry.has_small_stem ? Stem::small : Stem::standard;
 }
 
 Model make_model(const ModelOptions& options, const ModelShape& shape) {

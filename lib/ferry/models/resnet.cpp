@@ -103,8 +103,10 @@ void add_resnets(ModelTable& models) {
     const auto make = [depth](const ModelOptions& options, const ModelShape& shape) {
       return with_layout(options, std::make_shared<ResNet>(depth, options.stem, shape));
     };
-    models["resnet" + std::to_string(depth)] = {
-        .kind = ModelKind::classification, .make = make, .has_small_stem = true, .blocks = ResNetTrunk::blocks};
+    models["resnet" + std::to_string(depth)] = {.kind = ModelKind::classification,
+                                                .make = make,
+                                                .has_small_stem = true,
+                                                .blocks = ResNetTrunk::blocks};
   }
   models["resnet18"].signature = {{"layer4.1.conv2.weight", 512}, {"layer4.2.conv1.weight", 0}};
   models["resnet34"].signature = {{"layer4.2.conv2.weight", 512}, {"layer4.2.conv3.weight", 0}};

@@ -141,7 +141,8 @@ class ConvNextUNet : public torch::nn::Module {
       levels.push_back({level, level});
     }
     const at::Tensor scores = decoder_(levels);
-    return below + right > 0 ? scores.narrow(2, 0, given.size(2)).narrow(3, 0, given.size(3)) : scores;
+    return below + right > 0 ? scores.narrow(2, 0, given.size(2)).narrow(3, 0, given.size(3))
+                             : scores;
   }
 
  private:
@@ -161,7 +162,8 @@ void add_unets(ModelTable& models) {
     const auto make = [depth](const ModelOptions& options, const ModelShape& shape) {
       return with_layout(options, std::make_shared<ResNetUNet>(depth, shape));
     };
-    models["unet_resnet" + std::to_string(depth)] = {.kind = ModelKind::segmentation, .make = make, .blocks = ResNetTrunk::blocks};
+    models["unet_resnet" + std::to_string(depth)] = {
+        .kind = ModelKind::segmentation, .make = make, .blocks = ResNetTrunk::blocks};
   }
   for (const ConvNextSize& size : kConvNextSizes) {
     ModelEntry& entry = models[std::string("unet_") + size.name] = ConvNextTrunk::entry();

@@ -52,11 +52,13 @@ class VitBlock {
       stream = stream.narrow(1, 0, 1);
       attended = attended.narrow(1, 0, 1);
     }
-    const Features middle = add_layer_norm(stream,
-                                           {linear_layer(attended, projection_.weight),
-                                            projection_.bias, attention_scale_, paths.keep(index, 0)},
-                                           second_norm_);
-    return add_layer_norm(middle.skip, mlp_(middle.main, mlp_scale_, paths.keep(index, 1)), next_norm);
+    const Features middle =
+        add_layer_norm(stream,
+                       {linear_layer(attended, projection_.weight), projection_.bias,
+                        attention_scale_, paths.keep(index, 0)},
+                       second_norm_);
+    return add_layer_norm(middle.skip, mlp_(middle.main, mlp_scale_, paths.keep(index, 1)),
+                          next_norm);
   }
 
   std::vector<at::Tensor> parameters() const { return module_->parameters(); }
@@ -93,12 +95,12 @@ class VisionTransformer : public torch::nn::Module {
     const int64_t positions = rows_ * columns_ + (size.registers > 0 ? 0 : 1);
     positions_ = register_parameter("pos_embed", small_normal({1, positions, size.width}));
     patches_ = add_group(*this, "patch_embed")
-                   .register_module("proj", std::make_shared<Conv>(ConvOptions{
-                                                .in = shape.channels,
-                                                .out = size.width,
-                                                .kernel = size.patch,
-                                                .bias = true,
-                                                .init = ConvInit::uniform}));
+                   .register_module("proj",
+                                    std::make_shared<Conv>(ConvOptions{.in = shape.channels,
+                                                                       .out = size.width,
+                                                                       .kernel = size.patch,
+                                                                       .bias = true,
+                                                                       .init = ConvInit::uniform}));
     torch::nn::Module& group = add_group(*this, "blocks");
     blocks_.reserve(kVitDepth);
     for (int index = 0; index < kVitDepth; ++index) {
@@ -113,7 +115,8 @@ class VisionTransformer : public torch::nn::Module {
                           positions_.options());
     Features features = embed(images);
     for (int index = 0; index < kVitDepth; ++index) {
-      const LayerNormalization& next = index + 1 < kVitDepth ? blocks_[index + 1].first_norm : norm_;
+      const LayerNormalization& next =
+          index + 1 < kVitDepth ? blocks_[index + 1].first_norm : norm_;
       const auto run = [block = blocks_[index], next, paths, index](const Features& input) {
         return block(input, next, paths, index);
       };
@@ -133,17 +136,18 @@ class VisionTransformer : public torch::nn::Module {
     const Convolution& conv = patches_->state();
     const at::Tensor patches = embed_patches(images, conv.weight);
     if (patches.size(1) != rows_ || patches.size(2) != columns_) {
-      throw InputError(c10::str("this ViT was made for ", rows_, " x ", columns_,
-                                " patches, and the images have ", patches.size(1), " x ", patches.size(2)),
-                       "keep the image size that it was made for");
+      throw InputError(
+          c10::str("this ViT was made for ", rows_, " x ", columns_,
+                   " patches, and the images have ", patches.size(1), " x ", patches.size(2)),
+          "keep the image size that it was made for");
     }
     // The table holds all that is the same for every image.
     const int64_t count = rows_ * columns_;
-    const at::Tensor table = at::cat(
-        {registers_.defined() ? at::cat({class_token_, registers_}, 1)
-                              : class_token_.add(positions_.narrow(1, 0, 1)),
-         positions_.narrow(1, -count, count).add(conv.bias)},
-        1);
+    const at::Tensor table =
+        at::cat({registers_.defined() ? at::cat({class_token_, registers_}, 1)
+                                      : class_token_.add(positions_.narrow(1, 0, 1)),
+                 positions_.narrow(1, -count, count).add(conv.bias)},
+                1);
     const at::Tensor tokens =
         at::constant_pad_nd(patches.flatten(1, 2), {0, 0, table.size(1) - count, 0});
     return add_layer_norm(table, {tokens}, blocks_.front().first_norm);

@@ -178,7 +178,7 @@ class Repository {
     return file;
   }
 
- // Fetches the files that describe the weights of a snapshot. As the hub's own client does, it
+  // Fetches the files that describe the weights of a snapshot. As the hub's own client does, it
   // notes those that the model lacks, so that nobody asks again.
   void fetch_description(const fs::path& snapshot, std::vector<std::string> headers) const {
     const std::string commit = snapshot.filename();
@@ -257,7 +257,8 @@ bool is_hub_id(std::string_view text) {
 
 fs::path fetch_from_hub(const std::string& id, bool needs_description) {
   const Repository repository(id);
-  const bool is_offline = is_one_of(ascii_lower(variable("HF_HUB_OFFLINE")), {"1", "true", "yes", "on"});
+  const bool is_offline =
+      is_one_of(ascii_lower(variable("HF_HUB_OFFLINE")), {"1", "true", "yes", "on"});
   // Weights are of use without a description.
   const auto described = [&](fs::path file, const std::vector<std::string>& headers) {
     try {

@@ -22,7 +22,8 @@ Features checkpointed(const std::function<Features(const Features&)>& block, con
   }
   const c10::DeviceType device = input.main.device().type();
   const auto backward = [=, dtype = Autocast::current(device)](const BackwardCall& call) {
-    Tensors leaves{call.saved[0].detach().requires_grad_(), call.saved[1].detach().requires_grad_()};
+    Tensors leaves{call.saved[0].detach().requires_grad_(),
+                   call.saved[1].detach().requires_grad_()};
     leaves.insert(leaves.end(), parameters.begin(), parameters.end());
     Tensors outputs;
     Tensors gradients;

@@ -73,7 +73,8 @@ at::Tensor upsample_concat(const at::Tensor& coarse, const at::Tensor& skip);
 at::Tensor squeeze_excite(const at::Tensor& input, const Convolution& reduce,
                           const Convolution& expand);
 
-/// MobileNetV3's form of it, with ReLU in place of SiLU and the hard sigmoid.
+/// MobileNetV3's form of it, with ReLU in place of SiLU and the hard sigmoid. Do not change the
+/// result in place.
 at::Tensor hard_squeeze_excite(const at::Tensor& input, const Convolution& reduce,
                                const Convolution& expand);
 

@@ -19,7 +19,8 @@ namespace {
 WeightState state_of_parameter(const std::string& name, const at::Tensor& weight,
                                const OptimizerOptions& options) {
   const bool adamw = options.kind == OptimizerKind::adamw;
-  const bool decays = (weight.dim() > 1 || options.decay_norms_and_biases) && !is_under_any(name, options.no_decay);
+  const bool decays =
+      (weight.dim() > 1 || options.decay_norms_and_biases) && !is_under_any(name, options.no_decay);
   WeightState entry{.name = name, .weight = weight};
   entry.weight_decay = decays ? *options.weight_decay : 0;
   // A layer sorts before those inside it, so the longest name comes last.

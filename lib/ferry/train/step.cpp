@@ -1,6 +1,7 @@
 #include <ferry/train/step.h>
 
 #include <c10/core/GradMode.h>
+#include <c10/util/ScopeExit.h>
 
 #include <ferry/base/log.h>
 #include <ferry/dist/ranks.h>
@@ -33,7 +34,8 @@ std::vector<Part> parts_of(const Batches& batches, int64_t parts_each) {
     const int64_t count = std::clamp<int64_t>(size, 1, parts_each);
     for (int64_t part = 0; part < count; ++part) {
       const Batch samples =
-          count == 1 ? batch : samples_between(batch, size * part / count, size * (part + 1) / count);
+          count == 1 ? batch
+                     : samples_between(batch, size * part / count, size * (part + 1) / count);
       parts.push_back({samples, static_cast<double>(std::ssize(batches) * size) /
                                     static_cast<double>(samples.size())});
     }
@@ -89,18 +91,32 @@ at::Tensor TrainStep::compute(const Batches& batches) {
   return mean;
 }
 
-// Returns false if the batch may not be split, or is in single samples already.
-bool TrainStep::split_further(const Batch& batch) {
+bool TrainStep::may_split(const Batch& batch) const {
   // The other ranks would be left waiting in the middle of their backward pass.
-  if (!options_.split_batches || ranks_of(options_.group).connected() || parts_ >= batch.size()) {
-    return false;
-  }
+  return options_.split_batches && !ranks_of(options_.group).connected() && parts_ < batch.size();
+}
+
+// A graph keeps its memory to itself, so it must leave enough for validation and for the loaders.
+void TrainStep::try_validation(const Batch& batch) const {
+  constexpr int64_t kBatchesInFlight = 8;
+  const c10::NoGradGuard no_grad;
+  const at::Tensor in_flight = batch.inputs.new_empty(kBatchesInFlight * batch.inputs.numel());
+  const auto back_to_training = c10::make_scope_exit([this] { model_.set_training(true); });
+  model_.set_training(false);
+  const Autocast autocast(options_.device.type(), dtype_of(options_.precision));
+  model_.forward(batch);
+}
+
+// Returns false if the batch may not be split any further.
+bool TrainStep::split_further(const Batch& batch) {
+  if (!may_split(batch)) return false;
+  captured_.reset();
   parts_ = std::min(2 * parts_, batch.size());
   captured_loss_.reset();
   optimizer_.zero_grad();
   release_gpu_cache();
-  log::info(c10::str("memory     the batch of ", batch.size(), " does not fit, so each step takes it in ",
-                     parts_, " parts"));
+  log::info(c10::str("memory     the batch of ", batch.size(),
+                     " does not fit, so each step takes it in ", parts_, " parts"));
   return true;
 }
 
@@ -114,6 +130,7 @@ void TrainStep::prepare(const Batches& batches) {
       ranks_of(options_.group).before_capture();
       captured_.emplace([this](const Batches& fixed) { captured_loss_ = compute(fixed); }, batches,
                         nullptr);
+      if (may_split(batches.front())) try_validation(batches.front());
     } catch (const c10::OutOfMemoryError&) {
       if (!split_further(batches.front())) explain_out_of_memory(batches, before);
     }
@@ -142,7 +159,8 @@ const at::Tensor& TrainStep::run(const Batches& batches, double lr, bool eagerly
       return eager_loss_ = compute(batches);
     } catch (const c10::OutOfMemoryError&) {
       optimizer_.zero_grad();
-      if (captured_ || !split_further(batches.front())) explain_out_of_memory(batches, save_state());
+      if (captured_ || !split_further(batches.front()))
+        explain_out_of_memory(batches, save_state());
     }
   }
 }

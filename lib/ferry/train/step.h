@@ -53,7 +53,9 @@ class TrainStep {
   };
 
   at::Tensor compute(const Batches& batches);
+  bool may_split(const Batch& batch) const;
   bool split_further(const Batch& batch);
+  void try_validation(const Batch& batch) const;
   SavedState save_state() const;
   void return_to(const SavedState& saved);
   std::optional<int64_t> parts_that_fit(const Batch& batch);

@@ -1,9 +1,9 @@
 #include <ferry/weights/card.h>
 
 #include <fmt/core.h>
+#include <nlohmann/json.hpp>
 
 #include <algorithm>
-#include <nlohmann/json.hpp>
 
 #include <ferry/base/error.h>
 #include <ferry/base/files.h>
@@ -57,7 +57,9 @@ ModelCard card_of_timm(const Json& config) {
 
 std::string unsupported_setting(const std::string& family, const Json& config) {
   const bool is_vit = family == "vit" || family.starts_with("dinov2");
-  Json usual{{"hidden_act", family == "resnet" ? "relu" : family == "efficientnet" ? "swish" : "gelu"},
+  Json usual{{"hidden_act", family == "resnet"         ? "relu"
+                            : family == "efficientnet" ? "swish"
+                                                       : "gelu"},
              {"downsample_in_bottleneck", false},
              {"downsample_in_first_stage", false}};
   if (is_vit) {
@@ -94,7 +96,8 @@ ModelCard card_of_transformers(const Json& config, const Json& processor) {
 
 ModelCard card_of_run(const FlatSettings& settings) {
   const auto value = [&](const char* key) {
-    const Json parsed = settings.contains(key) ? Json::parse(settings.at(key), nullptr, false) : Json();
+    const Json parsed =
+        settings.contains(key) ? Json::parse(settings.at(key), nullptr, false) : Json();
     return parsed.is_number() || parsed.is_array() ? parsed : Json::object();
   };
   ModelCard card{.architecture = settings.contains("model.name") ? settings.at("model.name") : "",

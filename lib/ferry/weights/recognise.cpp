@@ -27,8 +27,8 @@ std::string own_model(const Weights& weights) {
   if (card.architecture.empty()) return recognise_model(weights.tensors);
   if (!card.names_family) return without_recipe(card.architecture);
   if (card.architecture == "efficientnet") return "tf_" + recognise_model(weights.tensors);
-  const bool is_known =
-      is_one_of(card.architecture, {"resnet", "convnext", "vit", "dinov2", "dinov2_with_registers"});
+  const bool is_known = is_one_of(card.architecture,
+                                  {"resnet", "convnext", "vit", "dinov2", "dinov2_with_registers"});
   return is_known ? recognise_model(weights.tensors) : "";
 }
 
@@ -53,13 +53,16 @@ std::string model_for(const Weights& weights, bool for_masks) {
   const ModelCard& card = weights.card;
   std::string name = own_model(weights);
   if (!is_model(name)) {
-    const std::string what = card.architecture.empty()   ? "a model that Ferry does not recognise"
-                             : !card.unsupported.empty() ? fmt::format("a {} with {}, which Ferry lacks", card.architecture, card.unsupported)
-                             : card.names_family ? fmt::format("a kind of {} that Ferry lacks", card.architecture)
-                                                 : fmt::format("a {}, which Ferry lacks", card.architecture);
-    throw InputError(fmt::format("the weights of {} are those of {}", weights.source, what),
-                     "choose weights of a model in docs/models.md, such as timm/convnext_tiny.fb_in22k; or save "
-                     "the model with torch.jit.script, and give model.name=torchscript and model.file");
+    const std::string what =
+        card.architecture.empty() ? "a model that Ferry does not recognise"
+        : !card.unsupported.empty()
+            ? fmt::format("a {} with {}, which Ferry lacks", card.architecture, card.unsupported)
+        : card.names_family ? fmt::format("a kind of {} that Ferry lacks", card.architecture)
+                            : fmt::format("a {}, which Ferry lacks", card.architecture);
+    throw InputError(
+        fmt::format("the weights of {} are those of {}", weights.source, what),
+        "choose weights of a model in docs/models.md, such as timm/convnext_tiny.fb_in22k; or save "
+        "the model with torch.jit.script, and give model.name=torchscript and model.file");
   }
   const bool segments = model_kind(name) == ModelKind::segmentation;
   if (segments == for_masks) return name;

@@ -60,7 +60,7 @@ TEST_CASE("data with nothing readable is refused with an example") {
   Samples data;
   CHECK_CONTAINS(input_error_of([&] { fitted_to(data); }), "no samples");
   data.add_file(std::string("\0\0\0\x18", 4) + "ftypheic");
-  CHECK_CONTAINS(input_error_of([&] { fitted_to(data); }), "file0: a HEIC image");
+  CHECK_CONTAINS(input_error_of([&] { fitted_to(data); }), "file0: a HEIC or AVIF file");
 }
 
 TEST_CASE("only an image far larger than any crop needs is reduced") {

@@ -227,7 +227,8 @@ TEST_CASE("squeeze-and-excitation matches float64", "[gpu][kernels]") {
       const at::Tensor input = world.batch(sizes, 0.5);
       const Convolution reduce{world.weight({6, sizes[1], 1, 1}, 0.1), world.weight(6)};
       const Convolution expand{world.weight({sizes[1], 6, 1, 1}, 0.5), world.weight(sizes[1])};
-      world.finish({world.gpu() ? fast_path::squeeze_excite(input, reduce, expand, hard).value() : twin(input, reduce, expand)});
+      world.finish({world.gpu() ? fast_path::squeeze_excite(input, reduce, expand, hard).value()
+                                : twin(input, reduce, expand)});
     });
   }
 }

@@ -84,7 +84,7 @@ class World {
 
 // Allows `roundings` times the error of rounding the result to 16 bits.
 inline void compare(const std::string& what, double roundings,
-             const std::function<void(World&)>& compute) {
+                    const std::function<void(World&)>& compute) {
   for (const at::ScalarType type : {at::kHalf, at::kBFloat16}) {
     World reference(type, false);
     compute(reference);

@@ -12,10 +12,12 @@ namespace {
 
 constexpr int kFrequencies = 8;
 constexpr int kComparedSide = 64;
-// Copies share their edges, and no small patch of them differs by more than this many levels.
+// Copies share their edges, and no small patch of them differs by more than these many levels.
+// Colour gets the wider limit, because JPEG and WebP keep it far less exactly than brightness.
 constexpr double kLeastEdgeCorrelation = 0.9;
 constexpr int kPatchSide = 4;
-constexpr int kLargestPatchDifference = 10;
+constexpr int kLargestGreyDifference = 8;
+constexpr int kLargestColourDifference = 25;
 
 template <class Value>
 double pearson(std::span<const Value> first, std::span<const Value> second) {
@@ -85,7 +87,7 @@ std::vector<int> edges_of(ImageView image) {
 }
 
 // Two frames of a fixed camera share their edges, and differ where something has moved.
-bool differ_somewhere(ImageView first, ImageView second) {
+int largest_patch_difference(ImageView first, ImageView second) {
   Image difference;
   uint8_t* levels = difference.reshape(first.size, first.channels);
   for (size_t at = 0; at < first.packed_bytes(); ++at) {
@@ -93,8 +95,7 @@ bool differ_somewhere(ImageView first, ImageView second) {
   }
   Image reduced;
   const ImageView patches = reduce(difference.view(), kPatchSide, reduced);
-  return std::ranges::max(std::span(patches.pixels, patches.packed_bytes())) >
-         kLargestPatchDifference;
+  return std::ranges::max(std::span(patches.pixels, patches.packed_bytes()));
 }
 
 }  // namespace
@@ -118,8 +119,12 @@ bool show_same_picture(ImageView first, ImageView second) {
   const int side = std::min(kComparedSide, shortest / 2);
   const Image one = squared(first, side);
   const Image other = squared(second, side);
-  return !differ_somewhere(one.view(), other.view()) &&
-         pearson<int>(edges_of(one.view()), edges_of(other.view())) >= kLeastEdgeCorrelation;
+  std::array<Image, 2> memory;
+  const ImageView grey = convert_channels(one.view(), 1, memory[0]);
+  const ImageView other_grey = convert_channels(other.view(), 1, memory[1]);
+  return largest_patch_difference(one.view(), other.view()) <= kLargestColourDifference &&
+         largest_patch_difference(grey, other_grey) <= kLargestGreyDifference &&
+         pearson<int>(edges_of(grey), edges_of(other_grey)) >= kLeastEdgeCorrelation;
 }
 
 }  // namespace ferry::check

@@ -10,7 +10,9 @@ namespace {
 constexpr int tile_tokens = 16;
 constexpr int head_packs = head_width / pack_size;
 constexpr int head_steps = head_width / 16;
+// With more warps on a multiprocessor, the kernels run out of registers and slow down.
 constexpr int most_warps = 6;
+constexpr int blocks_each = 2;
 constexpr float score_scale = 0.125f;
 // This also turns the scores into exponents of 2.
 constexpr float exponent_scale = score_scale * 1.44269504f;
@@ -44,13 +46,6 @@ struct Head {
     const int sample = blockIdx.x / job.heads, head = blockIdx.x % job.heads;
     words = static_cast<unsigned*>(const_cast<void*>(array)) + sample * tokens * stride +
             (part * job.heads + head) * head_width / 2;
-  }
-
-  // Starts to bring it into the L2 cache, so that `read` does not wait for memory.
-  __device__ void prefetch() const {
-    for (int token = threadIdx.x; token < tokens; token += blockDim.x) {
-      asm volatile("prefetch.global.L2 [%0];" ::"l"(words + token * stride));
-    }
   }
 
   // Tokens beyond the end repeat the last one. Their results are never stored.
@@ -149,7 +144,8 @@ struct Staged {
   SharedHead second;
   float2* notes;
 
-  __device__ Staged(const Head& one, const Head& other) : tiles(divide_up(one.tokens, tile_tokens)) {
+  __device__ Staged(const Head& one, const Head& other)
+      : tiles(divide_up(one.tokens, tile_tokens)) {
     extern __shared__ Pack memory[];
     const int packs = tiles * tile_tokens * head_packs;
     first = {memory};
@@ -231,16 +227,17 @@ __device__ void note_tokens(const Attention& job, float* array, int tile, float2
 }
 
 template <class Type>
-__global__ void __launch_bounds__(32 * most_warps, 2) attention_kernel(Attention job) {
+__global__ void __launch_bounds__(32 * most_warps, blocks_each) attention_kernel(Attention job) {
   const Staged staged({job, job.qkv, 3, 1}, {job, job.qkv, 3, 2});
-  Head(job, job.qkv, 3, 0).prefetch();
-staged.wait();
+  staged.wait();
   for (int tile = threadIdx.x / 32; tile < staged.tiles; tile += blockDim.x / 32) {
     const Operand queries = Head(job, job.qkv, 3, 0).read(tile);
     RunningSoftmax softmax;
     int keys = 0;
-    for (; keys + 4 < staged.tiles; keys += 4) softmax.add<Type, 4, false>(queries, staged, keys, 0);
-    for (; keys < staged.tiles; ++keys) softmax.add<Type, 1, true>(queries, staged, keys, job.tokens);
+    for (; keys + 4 < staged.tiles; keys += 4)
+      softmax.add<Type, 4, false>(queries, staged, keys, 0);
+    for (; keys < staged.tiles; ++keys)
+      softmax.add<Type, 1, true>(queries, staged, keys, job.tokens);
     const float2 total = {row_sum(softmax.total.x), row_sum(softmax.total.y)};
     Head(job, job.output, 1, 0).write<Type>(tile, softmax.output, {1 / total.x, 1 / total.y});
     note_tokens(job, job.log_sums, tile,
@@ -273,11 +270,10 @@ __device__ float2 row_dots(const Operand& left, const Operand& right) {
 }
 
 template <class Type>
-__global__ void __launch_bounds__(32 * most_warps, 2)
+__global__ void __launch_bounds__(32 * most_warps, blocks_each)
     attention_query_kernel(Attention job, const void* gradient, float* all_dots, void* result) {
   const Staged staged({job, job.qkv, 3, 1}, {job, job.qkv, 3, 2});
-  Head(job, job.qkv, 3, 0).prefetch();Head(job, gradient, 1, 0).prefetch();Head(job, job.output, 1, 0).prefetch();
-staged.wait();
+  staged.wait();
   for (int tile = threadIdx.x / 32; tile < staged.tiles; tile += blockDim.x / 32) {
     const Operand queries = Head(job, job.qkv, 3, 0).read(tile);
     const Operand incoming = Head(job, gradient, 1, 0).read(tile);
@@ -306,7 +302,7 @@ staged.wait();
 
 // Here the scores are transposed: a warp's rows are keys, and its columns are queries.
 template <class Type>
-__global__ void __launch_bounds__(32 * most_warps, 2)
+__global__ void __launch_bounds__(32 * most_warps, blocks_each)
     attention_key_kernel(Attention job, const void* gradient, const float* all_dots, void* result) {
   const Staged staged({job, job.qkv, 3, 0}, {job, gradient, 1, 0});
   for (int token = threadIdx.x; token < staged.tiles * tile_tokens; token += blockDim.x) {
@@ -314,8 +310,7 @@ __global__ void __launch_bounds__(32 * most_warps, 2)
     staged.notes[token] =
         token < job.tokens ? float2{job.log_sums[index], all_dots[index]} : float2{0, 0};
   }
-  Head(job, job.qkv, 3, 1).prefetch();Head(job, job.qkv, 3, 2).prefetch();
-staged.wait();
+  staged.wait();
   for (int tile = threadIdx.x / 32; tile < staged.tiles; tile += blockDim.x / 32) {
     const Operand keys = Head(job, job.qkv, 3, 1).read(tile);
     const Operand values = Head(job, job.qkv, 3, 2).read(tile);
@@ -326,8 +321,8 @@ staged.wait();
       Scores of_scores = staged.second.scores<Type>(values, queries);
 #pragma unroll
       for (int half = 0; half < 2; ++half) {
-        const float4 notes = *reinterpret_cast<const float4*>(
-            staged.notes + queries * tile_tokens + 8 * half + own_column());
+        const float4 notes = *reinterpret_cast<const float4*>(staged.notes + queries * tile_tokens +
+                                                              8 * half + own_column());
         const float2 left = {notes.x, notes.y}, right = {notes.z, notes.w};
         float4 &s = scores.halves[half], &g = of_scores.halves[half];
         through_softmax(left, s.x, g.x), through_softmax(right, s.y, g.y);
@@ -365,7 +360,8 @@ bool has_attention_kernels(int tokens) {
 }
 
 void attend(const Attention& job, cudaStream_t stream) {
-  with_type(job.dtype, [&](auto type) { launch_heads(attention_kernel<decltype(type)>, job, stream); });
+  with_type(job.dtype,
+            [&](auto type) { launch_heads(attention_kernel<decltype(type)>, job, stream); });
 }
 
 void attend_backward(const Attention& job, const void* gradient, float* scratch, void* result,

@@ -13,7 +13,8 @@ struct Normal {
   float density;
 
   // This is formula 26.2.17 of Abramowitz and Stegun, whose error is below 1e-7.
-  __device__ explicit Normal(float x) : density(fast_exp2(fmaf(x * x, -0.72134752f, -1.32574806f))) {
+  __device__ explicit Normal(float x)
+      : density(fast_exp2(fmaf(x * x, -0.72134752f, -1.32574806f))) {
     const float t = __fdividef(1.0f, fmaf(fabsf(x), 0.2316419f, 1.0f));
     float series = fmaf(t, 1.330274429f, -1.821255978f);
     series = fmaf(t, series, 1.781477937f);

@@ -218,7 +218,9 @@ __device__ inline float fast_exp2(float value) {
   return value;
 }
 
-__device__ inline float hard_sigmoid(float value) { return __saturatef(fmaf(value, 1.0f / 6, 0.5f)); }
+__device__ inline float hard_sigmoid(float value) {
+  return __saturatef(fmaf(value, 1.0f / 6, 0.5f));
+}
 
 __device__ inline float sigmoid(float value) { return __fdividef(1.0f, 1.0f + __expf(-value)); }
 

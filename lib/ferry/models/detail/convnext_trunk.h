@@ -51,8 +51,7 @@ class ConvNextTrunk {
     std::vector<Block> blocks;
   };
 
-  Features run_block(const Block& block, const Features& input, const at::Tensor& keep,
-                     const LayerNormalization& then) const;
+  Features run_block(const Block& block, const Features& input, const at::Tensor& keep) const;
 
   std::array<Stage, 4> stages_;
   int64_t block_count_ = 0;

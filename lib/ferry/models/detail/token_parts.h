@@ -45,7 +45,8 @@ class Mlp {
       : first_(add_layer(owner, "fc1", {4 * width, width})),
         second_(add_layer(owner, "fc2", {width, 4 * width})) {}
 
-  Branch operator()(const at::Tensor& input, const at::Tensor& scale, const at::Tensor& keep) const {
+  Branch operator()(const at::Tensor& input, const at::Tensor& scale,
+                    const at::Tensor& keep) const {
     const at::Tensor hidden = bias_gelu(linear_layer(input, first_.weight), first_.bias);
     return {linear_layer(hidden, second_.weight), second_.bias, scale, keep};
   }

@@ -13,7 +13,8 @@ std::optional<at::Tensor> convolve_folded(const at::Tensor&, const Convolution&,
   return {};
 }
 
-std::optional<at::Tensor> squeeze_excite(const at::Tensor&, const Convolution&, const Convolution&, bool) {
+std::optional<at::Tensor> squeeze_excite(const at::Tensor&, const Convolution&, const Convolution&,
+                                         bool) {
   return {};
 }
 

@@ -1,7 +1,8 @@
+#include <ferry/kernels/attention.h>
+
 #include <ATen/ops/empty_like.h>
 #include <c10/core/DeviceGuard.h>
 
-#include <ferry/kernels/attention.h>
 #include <ferry/ops/detail/backward.h>
 #include <ferry/ops/detail/fast_path.h>
 #include <ferry/ops/nvcc/operands.h>

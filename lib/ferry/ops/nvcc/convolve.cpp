@@ -161,6 +161,10 @@ struct Gradients {
   }
 };
 
+// The images are alive anyway, so backward regroups them again and no second copy is kept. A stem
+// is short enough for that to show in its time.
+bool regroups_again(const Layout& layout) { return layout.images && !layout.is_stem(); }
+
 void record_convolution(const Layout& layout, const at::Tensor& input, const at::Tensor& master,
                         const at::Tensor& weight, const at::Tensor& output) {
   const auto job = std::make_shared<SideJob>();
@@ -168,8 +172,10 @@ void record_convolution(const Layout& layout, const at::Tensor& input, const at:
       needs_gradient({master}) ? with_late_gradient(master, [job] { job->join(); }) : master;
   record_backward("FusedConvolution", {input, late}, {output}, {input, weight, master},
                   [layout, job](const BackwardCall& call) {
-                    const Gradients gradients{layout, call.saved[0], call.saved[1],
-                                              dense(call.gradients[0])};
+                    const at::Tensor& source = call.saved[0];
+                    const Gradients gradients{
+                        layout, regroups_again(layout) ? regrouped(source, layout.images) : source,
+                        call.saved[1], dense(call.gradients[0])};
                     Tensors results(2);
                     // First, so that the weight gradient overlaps BatchNorm, which leaves the
                     // tensor cores idle.
@@ -189,7 +195,8 @@ std::optional<at::Tensor> convolve(const at::Tensor& given, const Convolution& c
   if (!layout) return convolve_scoring(given, conv);
   const c10::DeviceGuard device(given.device());
   if (auto output = convolve_depthwise(given, conv, layout->type)) return output;
-  const at::Tensor input = regrouped(dense(given.to(layout->type)), layout->images);
+  const at::Tensor source = dense(given.to(layout->type));
+  const at::Tensor input = regrouped(source, layout->images);
   const at::Tensor weight =
       regrouped(dense(half_weight(conv.weight, layout->type)), layout->filters);
   at::Tensor output = new_batch(layout->problem.output(), input);
@@ -201,13 +208,16 @@ std::optional<at::Tensor> convolve(const at::Tensor& given, const Convolution& c
                   training)) {
     return {};
   }
-  if (training) record_convolution(*layout, input, conv.weight, weight, output);
+  if (training)
+    record_convolution(*layout, regroups_again(*layout) ? source : input, conv.weight, weight,
+                       output);
   return output;
 }
 
 std::optional<at::Tensor> convolve_folded(const at::Tensor& given, const Convolution& conv,
                                           const Normalization& norm, const Epilogue& then) {
-  const bool has_epilogue = then.activation == Activation::none || then.activation == Activation::relu;
+  const bool has_epilogue =
+      then.activation == Activation::none || then.activation == Activation::relu;
   if (norm.training || then.max_pool || !has_epilogue || conv.groups != 1 ||
       needs_gradient({given, conv.weight, norm.weight, norm.bias, then.residual})) {
     return {};

@@ -13,7 +13,8 @@ namespace {
 bool covers_depthwise(const at::Tensor& input, const Convolution& conv) {
   const int64_t channels = input.size(1);
   const int64_t side = conv.weight.size(2);
-  return channels % 8 == 0 && conv.groups == channels && (side == 3 || side == 5 || (side == 7 && conv.stride == 1)) &&
+  return channels % 8 == 0 && conv.groups == channels &&
+         (side == 3 || side == 5 || (side == 7 && conv.stride == 1)) &&
          conv.weight.sizes() == at::IntArrayRef{channels, 1, side, side} &&
          conv.padding == side / 2 && conv.dilation == 1 && conv.stride <= 2;
 }

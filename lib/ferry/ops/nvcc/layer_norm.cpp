@@ -28,7 +28,8 @@ Tensors add_norm_backward(const kernels::AddNorm& job, const std::vector<int64_t
                           const at::TensorOptions& options, const BackwardCall& call) {
   const at::Tensor of_output =
       call.gradients[0].defined() ? dense_rows(call.gradients[0]) : at::zeros(sizes, options);
-  const at::Tensor of_sum = call.gradients.size() > 1 ? dense_rows(call.gradients[1]) : at::Tensor();
+  const at::Tensor of_sum =
+      call.gradients.size() > 1 ? dense_rows(call.gradients[1]) : at::Tensor();
   const at::Tensor of_stream = call.wanted[0] ? new_floats(sizes, of_output) : at::Tensor();
   const at::Tensor of_branch = at::empty(sizes, options);
   const at::Tensor sums = new_floats({kernels::add_norm_parameters, job.rows.width}, of_output);

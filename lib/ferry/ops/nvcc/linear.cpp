@@ -34,17 +34,17 @@ Tensors linear_backward(const std::shared_ptr<SideJob>& job, const BackwardCall&
   if (call.wanted[1]) results[1] = new_floats(weight.sizes(), input);
   if (call.wanted[2]) results[2] = new_floats(rows.width, input);
   const at::Tensor scratch = new_floats(call.wanted[2] ? kernels::column_scratch(rows) : 0, input);
-  job->start(current_stream(), [=, of_weight = results[1],
-                                of_bias = results[2]](cudaStream_t stream) mutable {
-    if (of_bias.defined()) {
-      kernels::sum_columns(rows, pointer(incoming), pointer<float>(of_bias),
-                           pointer<float>(scratch), stream);
-    }
-    if (!of_weight.defined()) return;
-    const c10::cuda::CUDAStreamGuard side(
-        c10::cuda::getStreamFromExternal(stream, input.device().index()));
-    at::mm_out(of_weight, incoming.t(), as_matrix(input), at::kFloat);
-  });
+  job->start(current_stream(),
+             [=, of_weight = results[1], of_bias = results[2]](cudaStream_t stream) mutable {
+               if (of_bias.defined()) {
+                 kernels::sum_columns(rows, pointer(incoming), pointer<float>(of_bias),
+                                      pointer<float>(scratch), stream);
+               }
+               if (!of_weight.defined()) return;
+               const c10::cuda::CUDAStreamGuard side(
+                   c10::cuda::getStreamFromExternal(stream, input.device().index()));
+               at::mm_out(of_weight, incoming.t(), as_matrix(input), at::kFloat);
+             });
   return results;
 }
 
@@ -99,8 +99,9 @@ std::optional<at::Tensor> embed_patches(const at::Tensor& images, const at::Tens
       images.unfold(2, side, side).unfold(3, side, side).permute({0, 2, 3, 4, 5, 1});
   const int64_t length = side * side * images.size(1);
   const int64_t padding = -length & 7;
-  const at::Tensor rows = at::empty({patches.size(0), patches.size(1), patches.size(2), length + padding},
-                                    images.options().dtype(type));
+  const at::Tensor rows =
+      at::empty({patches.size(0), patches.size(1), patches.size(2), length + padding},
+                images.options().dtype(type));
   rows.narrow(3, 0, length).view(patches.sizes()).copy_(patches);
   rows.narrow(3, length, padding).zero_();
   const at::Tensor filters = weight.permute({0, 2, 3, 1}).flatten(1);

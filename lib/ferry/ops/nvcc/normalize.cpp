@@ -19,7 +19,8 @@ bool covers_normalization(const at::Tensor& input, const Normalization& norm,
   if (norm.training && input.numel() == input.size(1)) return false;
   const at::Tensor& residual = then.residual;
   if (then.max_pool) return then.activation == Activation::relu && !residual.defined();
-  return !residual.defined() || (is_like(residual, input) && then.activation != Activation::hardswish);
+  return !residual.defined() ||
+         (is_like(residual, input) && then.activation != Activation::hardswish);
 }
 
 // What backward reads. Only the first two are always defined.

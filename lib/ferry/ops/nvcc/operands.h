@@ -98,7 +98,7 @@ inline at::Tensor dense_rows(const at::Tensor& tensor) {
 inline at::Tensor dense(const at::Tensor& tensor) {
   if (!tensor.defined()) return tensor;
   return is_aligned(tensor) ? tensor.contiguous(at::MemoryFormat::ChannelsLast)
-                 : tensor.clone(at::MemoryFormat::ChannelsLast);
+                            : tensor.clone(at::MemoryFormat::ChannelsLast);
 }
 
 inline kernels::Extent extent_of(const at::Tensor& batch) {

@@ -1,10 +1,10 @@
 // The sweeps over the batch are ours; the two small layers between them run in fp32 on ATen.
 #include <ATen/ops/hardsigmoid.h>
 #include <ATen/ops/hardsigmoid_backward.h>
-#include <ATen/ops/threshold_backward.h>
 #include <ATen/ops/sigmoid_backward.h>
 #include <ATen/ops/silu.h>
 #include <ATen/ops/silu_backward.h>
+#include <ATen/ops/threshold_backward.h>
 #include <c10/core/DeviceGuard.h>
 #include <c10/core/GradMode.h>
 
@@ -32,7 +32,10 @@ enum SqueezeExciteSaved {
   saved_expand,
   saved_means,
   saved_before,
-  saved_hidden, saved_expanded, saved_gate };
+  saved_hidden,
+  saved_expanded,
+  saved_gate
+};
 
 Tensors squeeze_excite_backward(bool hard, const BackwardCall& call) {
   const Autocast fp32(at::kCUDA, at::kFloat);
@@ -45,8 +48,9 @@ Tensors squeeze_excite_backward(bool hard, const BackwardCall& call) {
   const at::Tensor of_gate = new_floats(gate.sizes(), input);
   kernels::sum_pixels(extent, pointer(incoming), pointer(input), 1, pointer<float>(of_gate),
                       current_stream());
-  const at::Tensor of_expanded = hard ? at::hardsigmoid_backward(of_gate, saved[saved_expanded])
-                                      : at::sigmoid_backward(of_gate, gate);
+  const at::Tensor of_expanded =
+      hard ? at::hardsigmoid_backward(of_gate.div_(gate), saved[saved_expanded])
+           : at::sigmoid_backward(of_gate, gate);
   const at::Tensor of_hidden = of_expanded.mm(saved[saved_expand].flatten(1));
   const at::Tensor of_reduced = hard ? at::threshold_backward(of_hidden, saved[saved_before], 0)
                                      : at::silu_backward(of_hidden, saved[saved_before]);
@@ -92,7 +96,16 @@ std::optional<at::Tensor> squeeze_excite(const at::Tensor& given, const Convolut
     const at::Tensor gate = (hard ? at::hardsigmoid(expanded) : expanded.sigmoid()).contiguous();
     kernels::gate_pixels(extent, pointer(input), pointer<float>(gate), nullptr, 0, pointer(output),
                          current_stream());
-    saved = {input, reduce.weight, expand.weight, means, before, hidden, expanded, gate};
+    // The next layer keeps the output anyway, and it is the input times the gate. Where a hard
+    // gate is 0, so is its gradient.
+    saved = {hard ? output.tensor_data() : input,
+             reduce.weight,
+             expand.weight,
+             means,
+             before,
+             hidden,
+             expanded,
+             gate};
   }
   const Tensors inputs{input, reduce.weight, reduce.bias, expand.weight, expand.bias};
   if (needs_gradient(inputs)) {

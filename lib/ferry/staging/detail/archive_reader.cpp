@@ -39,7 +39,8 @@ class Utf8OnThisThread {
 
 // `name` seen from `folder`; nothing where that leads out of the archive.
 std::optional<std::string> path_inside(std::string_view folder, std::string name) {
-  // Some tools write backslashes for slashes. But in GBK and Shift JIS, one may be half a character.
+  // Some tools write backslashes for slashes. But in GBK and Shift JIS, one may be half a
+  // character.
   if (is_utf8(name) || name.find('/') == name.npos) std::ranges::replace(name, '\\', '/');
   if (name.starts_with('/') || looks_like_windows_path(name)) return std::nullopt;
   std::string path(folder);

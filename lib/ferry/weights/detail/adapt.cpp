@@ -29,7 +29,8 @@ at::Tensor with_channels(const at::Tensor& weight, int64_t channels) {
 }
 
 // Returns the rows and columns that `count` patches make, or nothing.
-std::optional<std::array<int64_t, 2>> grid_of(int64_t count, int64_t patch, std::optional<Size> size) {
+std::optional<std::array<int64_t, 2>> grid_of(int64_t count, int64_t patch,
+                                              std::optional<Size> size) {
   if (count < 1) return std::nullopt;
   if (size && (size->height / patch) * (size->width / patch) == count) {
     return std::array{size->height / patch, size->width / patch};
@@ -57,7 +58,8 @@ void adapt_positions(RawTensors& saved, const std::vector<WantedTensor>& wanted,
   const auto class_token = find_saved("cls_token");
   if (target.size() != 3 || filters.size() != 4 || positions == saved.end() ||
       class_token == saved.end() || positions->second.shape[0] != 1 ||
-      positions->second.shape[2] != target[2] || class_token->second.shape != shape_of("cls_token")) {
+      positions->second.shape[2] != target[2] ||
+      class_token->second.shape != shape_of("cls_token")) {
     return;
   }
   const auto replace = [](RawTensors::iterator entry, const at::Tensor& tensor) {
