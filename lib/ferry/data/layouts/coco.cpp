@@ -2,8 +2,11 @@
 
 #include <fmt/core.h>
 #include <nlohmann/json.hpp>
+#include <sys/mman.h>
+#include <unistd.h>
 
 #include <algorithm>
+#include <istream>
 #include <set>
 
 #include <ferry/base/encoding.h>
@@ -45,6 +48,29 @@ std::vector<int64_t> unpack_runs(std::string_view packed) {
   return runs;
 }
 
+// Reads text once, and gives the memory behind it back to the system. So a very large file and the
+// shapes that are made from it are never both whole in memory.
+class ConsumedText : public std::streambuf {
+ public:
+  explicit ConsumedText(std::span<char> text) : rest_(text) {}
+
+ private:
+  int_type underflow() override {
+    constexpr size_t kPartBytes = 16 << 20;
+    const size_t page = sysconf(_SC_PAGESIZE);
+    void* read = eback();
+    size_t bytes = egptr() - eback();
+    if (std::align(page, page, read, bytes) != nullptr)
+      madvise(read, bytes / page * page, MADV_DONTNEED);
+    const std::span part = rest_.first(std::min(rest_.size(), kPartBytes));
+    rest_ = rest_.subspan(part.size());
+    setg(part.data(), part.data(), part.data() + part.size());
+    return part.empty() ? traits_type::eof() : traits_type::to_int_type(part[0]);
+  }
+
+  std::span<char> rest_;
+};
+
 // The content of one file. Each entry of its lists is converted as soon as it has been parsed,
 // because a whole document would take ten times the file's size.
 struct CocoFile {
@@ -72,7 +98,7 @@ struct CocoFile {
   std::map<std::string, Category> categories;
   std::set<std::string> used_categories;
 
-  void parse(std::string_view text) {
+  void parse(std::span<char> text) {
     std::string list;
     const auto take = [&](int depth, json::parse_event_t event, json& value) {
       if (depth == 1 && event == json::parse_event_t::key) list = value.get<std::string>();
@@ -82,7 +108,9 @@ struct CocoFile {
       if (list == "annotations" && value.contains("category_id")) add_object(value);
       return false;
     };
-    std::ignore = json::parse(text, take);
+    ConsumedText buffer(text);
+    std::istream stream(&buffer);
+    std::ignore = json::parse(stream, take);
   }
 
   void add_picture(const json& entry) {
@@ -168,13 +196,16 @@ std::optional<CocoFile> read_coco_file(const std::vector<uint32_t>& candidates,
     origin.items->read(file, record);
     std::string decoded;
     std::string_view text = as_text(record.bytes);
+    std::span own(reinterpret_cast<char*>(record.bytes.data()), text.size());
     if (!is_utf8(text) || text.find('\0') != text.npos) {
       text = decoded = decode_text(text, origin.items->name(file), options.encoding);
+      own = decoded;
     }
+    const bool has_objects = text.find("\"category_id\"") != text.npos;
     try {
-      coco.parse(text);
+      coco.parse(own);
     } catch (const std::exception& error) {
-      if (text.find("\"category_id\"") == text.npos && options.layout == "auto") continue;
+      if (!has_objects && options.layout == "auto") continue;
       throw InputError(
           fmt::format("{} is not valid COCO JSON: {}", origin.items->name(file), error.what()),
           "export or download it again");
