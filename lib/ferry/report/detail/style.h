@@ -66,8 +66,10 @@ td.score { min-width: 68px; background: none; color: var(--faint) }
 .examples .name { display: block; overflow: hidden; text-overflow: ellipsis; direction: rtl;
   text-align: left; color: var(--faint) }
 .pairs { grid-template-columns: repeat(auto-fill, minmax(min(340px, 100%), 1fr)) }
-.pairs figure { display: grid; gap: 0 4px; grid-template-columns: 1fr 1fr; align-content: start }
+.pairs figure { display: grid; gap: 0 4px; grid-template-columns: repeat(2, minmax(0, 1fr));
+  align-content: start }
 .pairs img { aspect-ratio: auto }
+.pairs b { white-space: normal; overflow-wrap: anywhere }
 .bar { display: flex; gap: 2px; height: 22px; margin: 10px 0 8px; overflow: hidden; border-radius: 4px }
 .bar div { background: rgb(var(--colour)) }
 .keys { display: flex; flex-wrap: wrap; gap: 2px 22px }
