@@ -97,7 +97,7 @@ def check_nothing_changed(source, build, *options):
     # project() gives a project that has no version that of its first subproject.
     assert {name for name in changed if "_VERSION" not in name} == {"WITH_FERRY"}
     added = {name for name in after.keys() - before.keys() if "_VERSION" not in name}
-    found = r"ferry|fetchcontent_|git_|jpeg_|png_|zlib_|.*_dir$"
+    found = r"ferry|fetchcontent_|git_|gif_|jpeg_|png_|tiff_|zlib_|.*_dir$"
     assert [name for name in added if not re.match(found, name, re.I)] == []
 
 
