@@ -293,3 +293,19 @@ def test_warnings_are_repeated_beside_the_result_and_kept(train, tmp_path):
     assert "may turn `left` into `right`" in warnings[1]
     assert log.splitlines()[-2:] == [f"  - {warning}" for warning in warnings]
     assert "may turn `left` into `right`" in (tmp_path / "run/report.html").read_text()
+
+
+@pytest.mark.parametrize(
+    "name",
+    [
+        *("avif_photos", "float_tiff", "planar_16_bit_tiff", "tiff_with_overview", "tiny_imagenet"),
+        *("seg_carvana", "seg_palette_tiff", "seg_pets", "seg_roboflow"),
+    ],
+)
+def test_ordinary_data_trains_with_only_its_root(train, tmp_path, name):
+    CASES[name](tmp_path / "data")
+    config = "unet.yaml" if name.startswith("seg_") else "resnet18.yaml"
+    train("data.root=data", "train.max_steps=1", "run.dir=run", config=config)
+    summary = train.summary("run")
+    assert summary["status"] == "finished"
+    assert not summary.get("skipped_files")
