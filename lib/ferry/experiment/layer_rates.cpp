@@ -5,6 +5,7 @@
 
 #include <ferry/base/error.h>
 #include <ferry/models/entry.h>
+#include <ferry/optim/layer_options.h>
 #include <ferry/tensor/layer_names.h>
 
 namespace ferry {
@@ -30,10 +31,7 @@ std::vector<int> depths_of(const NamedTensors& parameters, const std::string& bl
 }  // namespace
 
 std::string head_of(const Model& model) {
-  std::string head;
-  for (const auto& [name, weight] : model.parameters()) {
-    if (weight.defined() && weight.dim() > 1) head = name;
-  }
+  const std::string head = head_weight_of(model.parameters());
   return head.substr(0, head.rfind('.'));
 }
 
@@ -41,12 +39,7 @@ OptimizerOptions optimizer_for(const Model& model, const Settings& settings) {
   const ModelEntry& entry = model_entry(settings.model.name);
   const NamedTensors parameters = model.parameters();
   OptimizerOptions options = settings.optimizer;
-  for (const auto& [layer, factor] : options.lr_factors) {
-    check_layer_name("optimizer.lr_factors", layer, parameters);
-  }
-  for (const std::string& layer : options.no_decay) {
-    check_layer_name("optimizer.no_decay", layer, parameters);
-  }
+  check_layer_names(options, parameters);
   options.no_decay.insert(options.no_decay.end(), entry.embeddings.begin(), entry.embeddings.end());
   if (settings.layer_decay == 1 && settings.head_factor == 1) return options;
   if (settings.layer_decay != 1 && entry.blocks.empty()) {
@@ -61,11 +54,7 @@ OptimizerOptions optimizer_for(const Model& model, const Settings& settings) {
   const bool has_decoder = entry.kind == ModelKind::segmentation && !entry.blocks.empty();
   for (size_t at = 0; at < parameters.size(); ++at) {
     const std::string& name = parameters[at].first;
-    double factor = 1;
-    // A layer sorts before those inside it, so the longest name comes last.
-    for (const auto& [layer, own] : settings.optimizer.lr_factors) {
-      if (is_under_any(name, {layer})) factor = own;
-    }
+    const double factor = lr_factor_of(settings.optimizer, name);
     const int below = depths.back() - depths[at];
     const bool is_new = is_under_any(name, {head}) || (has_decoder && below == 0);
     options.lr_factors[name] =

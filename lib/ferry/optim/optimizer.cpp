@@ -10,6 +10,7 @@
 #include <ferry/base/error.h>
 #include <ferry/config/keys.h>
 #include <ferry/config/write.h>
+#include <ferry/optim/layer_options.h>
 #include <ferry/optim/update.h>
 #include <ferry/tensor/layer_names.h>
 
@@ -23,10 +24,7 @@ WeightState state_of_parameter(const std::string& name, const at::Tensor& weight
       (weight.dim() > 1 || options.decay_norms_and_biases) && !is_under_any(name, options.no_decay);
   WeightState entry{.name = name, .weight = weight};
   entry.weight_decay = decays ? *options.weight_decay : 0;
-  // A layer sorts before those inside it, so the longest name comes last.
-  for (const auto& [layer, factor] : options.lr_factors) {
-    if (is_under_any(name, {layer})) entry.lr_factor = factor;
-  }
+  entry.lr_factor = lr_factor_of(options, name);
   if (adamw || options.momentum > 0) entry.first = at::zeros_like(weight);
   if (adamw) entry.second = at::zeros_like(weight);
   return entry;
@@ -78,12 +76,7 @@ Optimizer::Optimizer(const NamedTensors& parameters, const OptimizerOptions& opt
   check_options([this](Keys& keys) {
     keys.section("optimizer", [this](Keys& section) { declare(section, state_->options); });
   });
-  for (const auto& [layer, factor] : options.lr_factors) {
-    check_layer_name("optimizer.lr_factors", layer, parameters);
-  }
-  for (const std::string& layer : options.no_decay) {
-    check_layer_name("optimizer.no_decay", layer, parameters);
-  }
+  check_layer_names(options, parameters);
   std::vector<WeightState>& weights = state_->weights;
   // Tied weights come under several names.
   std::unordered_set<const c10::TensorImpl*> seen;

@@ -66,6 +66,14 @@ bool is_under_any(const std::string& name, const std::vector<std::string>& layer
   });
 }
 
+std::string head_weight_of(const NamedTensors& parameters) {
+  std::string head;
+  for (const auto& [name, weight] : parameters) {
+    if (weight.defined() && weight.dim() > 1) head = name;
+  }
+  return head;
+}
+
 void check_layer_name(const std::string& key, const std::string& layer,
                       const NamedTensors& tensors) {
   std::vector<std::string> outermost;

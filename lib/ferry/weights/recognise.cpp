@@ -32,6 +32,15 @@ std::string own_model(const Weights& weights) {
   return is_known ? recognise_model(weights.tensors) : "";
 }
 
+std::string describe_unknown(const ModelCard& card) {
+  if (card.architecture.empty()) return "a model that Ferry does not recognise";
+  if (!card.unsupported.empty()) {
+    return fmt::format("a {} with {}, which Ferry lacks", card.architecture, card.unsupported);
+  }
+  if (card.names_family) return fmt::format("a kind of {} that Ferry lacks", card.architecture);
+  return fmt::format("a {}, which Ferry lacks", card.architecture);
+}
+
 }  // namespace
 
 std::string recognise_model(const RawTensors& tensors) {
@@ -50,17 +59,11 @@ std::string recognise_model(const RawTensors& tensors) {
 }
 
 std::string model_for(const Weights& weights, bool for_masks) {
-  const ModelCard& card = weights.card;
   std::string name = own_model(weights);
   if (!is_model(name)) {
-    const std::string what =
-        card.architecture.empty() ? "a model that Ferry does not recognise"
-        : !card.unsupported.empty()
-            ? fmt::format("a {} with {}, which Ferry lacks", card.architecture, card.unsupported)
-        : card.names_family ? fmt::format("a kind of {} that Ferry lacks", card.architecture)
-                            : fmt::format("a {}, which Ferry lacks", card.architecture);
     throw InputError(
-        fmt::format("the weights of {} are those of {}", weights.source, what),
+        fmt::format("the weights of {} are those of {}", weights.source,
+                    describe_unknown(weights.card)),
         "choose weights of a model in docs/models.md, such as timm/convnext_tiny.fb_in22k; or save "
         "the model with torch.jit.script, and give model.name=torchscript and model.file");
   }

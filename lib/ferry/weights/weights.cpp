@@ -14,6 +14,7 @@
 #include <ferry/net/hub.h>
 #include <ferry/platform/windows_path.h>
 #include <ferry/report/json.h>
+#include <ferry/tensor/layer_names.h>
 #include <ferry/tensor/state.h>
 #include <ferry/weights/detail/adapt.h>
 #include <ferry/weights/detail/key_styles.h>
@@ -143,16 +144,13 @@ void load_weights(const Model& model, const Weights& weights,
   std::erase_if(targets, [](const auto& entry) { return !entry.second.defined(); });
   std::vector<detail::WantedTensor> wanted;
   for (const auto& [name, tensor] : targets) wanted.push_back({name, tensor.sizes().vec()});
-  std::string head;
-  for (const auto& [name, tensor] : model.parameters()) {
-    if (tensor.defined() && tensor.dim() > 1) head = name;
-  }
+  const std::string head = head_weight_of(model.parameters());
   if (head.empty()) throw InputError("the model has no layer to load " + weights.source + " into");
 
   RawTensors offered = with_standard_names(weights.tensors, wanted);
   adapt_positions(offered, wanted, weights.card.size, size);
   detail::WeightMatch match =
-      match_weights(wanted, head, offered, weights.source, recognise_model(weights.tensors));
+      match_weights(wanted, head, offered, weights.source, recognise_model(offered));
   for (const auto& [name, target] : targets) {
     if (!target.is_floating_point() || !match.tensors.contains(name)) continue;
     const at::Tensor saved = tensor_of(match.tensors.at(name));

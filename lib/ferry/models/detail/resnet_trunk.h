@@ -12,7 +12,7 @@ namespace ferry {
 class ResNetTrunk {
  public:
   static constexpr int stage_count = 4;
-  static constexpr const char* blocks = R"((backbone\.)?layer\d\.\d+\.)";
+  static constexpr const char* blocks = R"(layer\d\.\d+\.)";
 
   // The last `dilated_stages` keep their resolution, and spread their kernels instead.
   ResNetTrunk(torch::nn::Module& owner, int depth, Stem stem, int64_t channels,

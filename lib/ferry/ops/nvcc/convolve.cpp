@@ -168,8 +168,7 @@ bool regroups_again(const Layout& layout) { return layout.images && !layout.is_s
 void record_convolution(const Layout& layout, const at::Tensor& input, const at::Tensor& master,
                         const at::Tensor& weight, const at::Tensor& output) {
   const auto job = std::make_shared<SideJob>();
-  const at::Tensor late =
-      needs_gradient({master}) ? with_late_gradient(master, [job] { job->join(); }) : master;
+  const at::Tensor late = job->joined_before_gradient_of(master);
   record_backward("FusedConvolution", {input, late}, {output}, {input, weight, master},
                   [layout, job](const BackwardCall& call) {
                     const at::Tensor& source = call.saved[0];

@@ -22,8 +22,7 @@ bool covers_depthwise(const at::Tensor& input, const Convolution& conv) {
 void record_depthwise(const kernels::Depthwise& shape, const at::Tensor& input,
                       const at::Tensor& master, const at::Tensor& taps, const at::Tensor& output) {
   const auto job = std::make_shared<SideJob>();
-  const at::Tensor late =
-      needs_gradient({master}) ? with_late_gradient(master, [job] { job->join(); }) : master;
+  const at::Tensor late = job->joined_before_gradient_of(master);
   const auto backward = [shape, job](const BackwardCall& call) {
     const at::Tensor incoming = dense(call.gradients[0]);
     const at::Tensor source = call.saved[0];

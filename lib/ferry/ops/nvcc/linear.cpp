@@ -75,11 +75,8 @@ std::optional<at::Tensor> linear_layer(const at::Tensor& given, const at::Tensor
   }
   if (!needs_gradient({input, master, bias})) return output;
   const auto job = std::make_shared<SideJob>();
-  const auto late = [&](const at::Tensor& parameter) {
-    return needs_gradient({parameter}) ? with_late_gradient(parameter, [job] { job->join(); })
-                                       : parameter;
-  };
-  const Tensors inputs{input, late(master), late(bias)};
+  const Tensors inputs{input, job->joined_before_gradient_of(master),
+                       job->joined_before_gradient_of(bias)};
   record_backward("FusedLinear", inputs, {output}, {input, weight, master},
                   std::bind_front(linear_backward, job));
   return output;

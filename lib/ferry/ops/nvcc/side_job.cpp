@@ -6,6 +6,8 @@
 #include <map>
 #include <mutex>
 
+#include <ferry/ops/detail/backward.h>
+
 namespace ferry::fast_path {
 namespace {
 
@@ -57,6 +59,11 @@ void SideJob::join() {
   if (done_) done_->block(main_);
   done_.reset();
   work_ = nullptr;
+}
+
+at::Tensor SideJob::joined_before_gradient_of(const at::Tensor& parameter) {
+  if (!needs_gradient({parameter})) return parameter;
+  return with_late_gradient(parameter, [job = shared_from_this()] { job->join(); });
 }
 
 }  // namespace ferry::fast_path

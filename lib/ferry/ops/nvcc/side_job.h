@@ -1,5 +1,6 @@
 #pragma once
 
+#include <ATen/core/Tensor.h>
 #include <cuda_runtime_api.h>
 
 #include <functional>
@@ -23,6 +24,10 @@ class SideJob : public std::enable_shared_from_this<SideJob> {
 
   // Makes the main stream wait for the work, if there is any.
   void join();
+
+  // Returns the parameter to record for a layer whose gradient this job makes. Autograd passes that
+  // gradient on only after the join.
+  at::Tensor joined_before_gradient_of(const at::Tensor& parameter);
 
  private:
   cudaStream_t main_ = nullptr;
