@@ -1,15 +1,14 @@
 #!/usr/bin/env python3
-"""Trains ResNet-18 from JPEG files with Ferry and with PyTorch, and prints a Markdown table.
+"""Trains ResNet-18 from JPEG files with Ferry, DALI and PyTorch's DataLoader, and prints a table.
 
-Both sides do the same work: 100 classes, 224 px, fp16, random resized crop and flip, SGD with
-momentum, no validation. Folders are made of copies of the JPEGs under PHOTOS, which should be of
-ImageNet's kind. The peer runs in this Python, which needs torch, torchvision and PIL.
+All do the same work: 100 classes, 224 px, fp16, random resized crop and flip, SGD with momentum, no
+validation. Folders hold copies of the JPEGs under PHOTOS, which should be of ImageNet's kind.
+The peers run in this Python, which needs torch, torchvision, PIL and nvidia-dali-cuda130.
 
-  local     a local disk and Ferry's defaults, at batches 256 and 32
-  uncached  the same with data.cache=off
-  nvjpeg    data.cache=off, without nvJPEG and with each of its backends
-  pc        8 cores, 16 GiB of RAM and 8 GiB of VRAM: a folder that fits and one that does not
-  large     12-megapixel photos within those limits
+  local     Ferry's defaults, and DALI's cache of pixels
+  uncached  nobody keeps decoded pixels: on all cores, and on 8
+  large     12-megapixel photos, on 8 cores
+  pc        a folder whose pixels do not fit 16 GiB of RAM and 8 GiB of VRAM, on 8 cores
   slow      ten epochs from a Windows drive, or from slowmount.cpp's model of one
 """
 
@@ -23,29 +22,32 @@ import subprocess
 import sys
 import tempfile
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import astuple, dataclass
 from pathlib import Path
 from typing import Any
 
 HERE = Path(__file__).resolve().parent
 CLASSES = 100
-SCENARIOS = ["local", "uncached", "nvjpeg", "pc", "large", "slow"]
+SCENARIOS = ["local", "uncached", "large", "pc", "slow"]
 EQUAL_WORK = ["data.image_size=224", "train.precision=fp16", "loss.label_smoothing=0"]
 MEMORY_LIMIT = "systemd-run --user --scope --quiet -p MemoryMax=16G"
 
 
 @dataclass(frozen=True)
 class Work:
+    name: str
     folder: Path
     batch: int
     epochs: int
-    on_typical_pc: bool = False
+    cores: int = len(os.sched_getaffinity(0))
+    has_little_memory: bool = False
 
-    def title(self, name: str) -> str:
-        return f"{name}: {int(self.folder.name.split('-')[-1]):,} files, batch {self.batch}"
+    def title(self) -> str:
+        files = sum(1 for _ in self.folder.glob("*/*.jpg"))
+        return f"{self.name}: {files:,} files, batch {self.batch}, {self.cores} cores"
 
 
 @dataclass(frozen=True)
@@ -55,6 +57,10 @@ class Timing:
     first: float
     later: float
     seconds: float
+
+
+def median_of(timings: list[Timing]) -> Timing:
+    return Timing(*map(statistics.median, zip(*map(astuple, timings), strict=True)))
 
 
 def evict(folder: Path) -> None:
@@ -109,7 +115,7 @@ class Benchmark:
         self.photos = [p.read_bytes() for p in paths if p.suffix.lower() in (".jpg", ".jpeg")]
         if not self.photos:
             sys.exit(f"there are no JPEG files under {args.photos}")
-        self.peer_timings: dict[Work, Timing] = {}
+        self.peers = [] if args.peer == "none" else args.peers.split(",")
 
     def files(self, count: int) -> int:
         return max(512, round(count * float(self.args.scale)))
@@ -127,17 +133,18 @@ class Benchmark:
         return folder
 
     def train(self, command: list[str], work: Work) -> tuple[str, float]:
-        if not work.on_typical_pc:
-            return run(command)
-        evict(work.folder)
-        cores = ",".join(map(str, sorted(os.sched_getaffinity(0))[:8]))
-        return run([*shlex.split(self.args.memory_limit), "taskset", "-c", cores, *command])
+        cores = ",".join(map(str, sorted(os.sched_getaffinity(0))[: work.cores]))
+        command = ["taskset", "-c", cores, *command]
+        if work.has_little_memory:
+            evict(work.folder)
+            command = [*shlex.split(self.args.memory_limit), *command]
+        return run(command)
 
-    def ferry(self, work: Work, *settings: str) -> Timing:
+    def ferry_once(self, work: Work, *settings: str) -> Timing:
         folder = Path(tempfile.mkdtemp(dir=self.scratch)) / "run"
         words = [f"data.root={work.folder}", f"data.batch_size={work.batch}", f"run.dir={folder}"]
         words += [f"train.epochs={work.epochs}", "data.val_fraction=0", *EQUAL_WORK, *settings]
-        if work.on_typical_pc:
+        if work.has_little_memory:
             # The rest of the card's 8 GiB is for CUDA itself and the desktop.
             words.append("train.gpu_memory_gib=7")
         command = [self.args.ferry, "train", "--config", "resnet18.yaml", *words]
@@ -146,51 +153,63 @@ class Benchmark:
         rates = [json.loads(line)["images_per_second"] for line in lines]
         return Timing(rates[0], statistics.median(rates[1:]), seconds)
 
-    def step_alone(self, batch: int) -> float:
+    def ferry(self, work: Work, *settings: str) -> dict[str, Timing]:
+        timings = [self.ferry_once(work, *settings) for _ in range(self.args.repeats)]
+        return {" ".join(["Ferry", *settings]): median_of(timings)}
+
+    def step_alone(self, batch: int) -> dict[str, Timing]:
         words = [f"--classes={CLASSES}", f"data.batch_size={batch}", *EQUAL_WORK]
         output, _ = run([self.args.ferry, "bench", "--config", "resnet18.yaml", *words])
-        return float(last_json(output)["images_per_second"])
+        rate = float(last_json(output)["images_per_second"])
+        return {"Ferry's step alone": Timing(rate, rate, 0)}
 
-    def peer(self, work: Work) -> Timing | None:
-        if self.args.peer != "none" and work not in self.peer_timings:
-            command = [sys.executable, str(HERE / "torch_peer.py"), self.args.peer]
-            command += [f"--data={work.folder}", f"--batch={work.batch}", f"--classes={CLASSES}"]
-            output, seconds = self.train([*command, f"--epochs={work.epochs}"], work)
-            figures = last_json(output)
-            later, epochs = figures["images_per_second"], figures["epoch_seconds"]
-            first = later * statistics.median(epochs[1:]) / epochs[0]
-            self.peer_timings[work] = Timing(first, later, seconds)
-        return self.peer_timings.get(work)
+    def dali(self, work: Work, mode: str, *decoders: str, repeats: int = 0) -> dict[str, Timing]:
+        if "dali" not in self.peers:
+            return {}
+        command = [sys.executable, str(HERE / "dali_peer.py"), *decoders, str(work.folder)]
+        command += [f"--mode={mode}", f"--batch={work.batch}", f"--epochs={work.epochs}"]
+        output, _ = self.train([*command, f"--repeats={repeats or self.args.repeats}"], work)
+        return {
+            f"DALI {line['decoder']}, {mode} step": Timing(
+                line["first_epoch"], line["later_epochs"], line["total_seconds"]
+            )
+            for line in map(json.loads, output.splitlines()[-len(decoders) :])
+        }
 
-    def compare(self, name: str, work: Work, settings: Sequence[str] = (), step: float = 0) -> None:
-        ferry = self.ferry(work, *settings)
-        note = f"{ferry.later / step:.0%} of the step alone" if step else ""
-        report(work.title(name), ferry, self.peer(work), note)
+    def data_loader(self, work: Work) -> dict[str, Timing]:
+        """It runs once, since it is slow and far behind."""
+        if "torch" not in self.peers:
+            return {}
+        command = [sys.executable, str(HERE / "torch_peer.py"), self.args.peer]
+        command += [f"--data={work.folder}", f"--batch={work.batch}", f"--classes={CLASSES}"]
+        output, seconds = self.train([*command, f"--epochs={work.epochs}"], work)
+        figures = last_json(output)
+        later, epochs = figures["images_per_second"], figures["epoch_seconds"]
+        first = later * statistics.median(epochs[1:]) / epochs[0]
+        return {f"DataLoader, {self.args.peer} step": Timing(first, later, seconds)}
 
     def local(self) -> None:
-        for count, batch in ((51_200, 256), (12_800, 32)):
-            work = Work(self.folder(count), batch, self.args.epochs)
-            self.compare("Local disk", work, step=self.step_alone(batch))
+        work = Work("Pixels kept", self.folder(25_600), 256, self.args.epochs)
+        rows = self.ferry(work) | self.step_alone(work.batch)
+        report(work, rows | self.dali(work, "expert", "cached"))
 
     def uncached(self) -> None:
-        work = Work(self.folder(51_200), 256, self.args.epochs)
-        self.compare("Cache off", work, ["data.cache=off"])
-
-    def nvjpeg(self) -> None:
-        work = Work(self.folder(12_288), 256, self.args.epochs)
-        for backend in ("off", "hardware", "hybrid"):
-            timing = self.ferry(work, "data.cache=off", f"data.nvjpeg={backend}")
-            report(work.title(f"Cache off, nvJPEG {backend}"), timing, None, "")
-
-    def pc(self) -> None:
-        self.compare("Typical PC", Work(self.folder(12_288), 128, self.args.epochs, True))
-        work = Work(self.folder(51_200), 128, self.args.epochs, on_typical_pc=True)
-        report(work.title("Typical PC"), self.ferry(work), None, "")
-        report(work.title("Typical PC, cache off"), self.ferry(work, "data.cache=off"), None, "")
+        for cores in sorted({Work.cores, min(Work.cores, 8)}, reverse=True):
+            work = Work("No pixels kept", self.folder(25_600), 256, self.args.epochs, cores)
+            rows = self.ferry(work, "data.cache=files") | self.ferry(work, "data.cache=off")
+            report(
+                work, rows | self.dali(work, "expert", "engines", "cores") | self.data_loader(work)
+            )
 
     def large(self) -> None:
-        work = Work(self.folder(4_000, large=True), 128, self.args.epochs, on_typical_pc=True)
-        report(work.title("Typical PC, 12 megapixels"), self.ferry(work), None, "")
+        work = Work("12 megapixels", self.folder(1_280, large=True), 64, self.args.epochs, 8)
+        rows = self.ferry(work) | self.ferry(work, "data.cache=off")
+        report(work, rows | self.dali(work, "graph", "engines", "cores") | self.data_loader(work))
+
+    def pc(self) -> None:
+        work = Work("Too large for memory", self.folder(51_200), 128, self.args.epochs, 8, True)
+        rows = self.ferry(work) | self.step_alone(work.batch)
+        report(work, rows | self.dali(work, "graph", "engines", repeats=1) | self.data_loader(work))
 
     @contextmanager
     def slow_folder(self) -> Iterator[Path]:
@@ -211,21 +230,16 @@ class Benchmark:
     def slow(self) -> None:
         name = "Windows drive" if self.args.slow_drive else "Model of a Windows drive"
         with self.slow_folder() as folder:
-            work = Work(folder, 256, 10)
-            for attempt in ("empty cache", "second run"):
+            work = Work(name, folder, 256, 10)
+            rows = {}
+            for attempt in ("with nothing staged", "run again"):
                 before = requests_served(folder)
-                ferry = self.ferry(work)
+                timing = self.ferry_once(work)
                 counts = [f"{n - before[k]:,} {k}" for k, n in requests_served(folder).items()]
-                report(f"{name}, {attempt}", ferry, self.peer(work), ", ".join(counts))
-            if self.args.peer == "none":
-                return
-            start = time.perf_counter()
-            copy = self.scratch / "copy"
-            write_files(copy, [(file.relative_to(folder), file) for file in folder.glob("*/*")])
-            copying = time.perf_counter() - start
-        if peer := self.peer(Work(copy, 256, 10)):
-            peer = Timing(peer.first, peer.later, peer.seconds + copying)
-            report(f"{name}, PyTorch after a parallel copy", None, peer, f"{copying:.1f} s to copy")
+                rows[", ".join([f"Ferry {attempt}", *counts])] = timing
+            report(
+                work, rows | self.dali(work, "graph", "engines", repeats=1) | self.data_loader(work)
+            )
 
 
 def requests_served(folder: Path) -> dict[str, int]:
@@ -233,12 +247,13 @@ def requests_served(folder: Path) -> dict[str, int]:
     return dict(json.loads(counts.read_text())) if counts.exists() else {}
 
 
-def report(name: str, ferry: Timing | None, peer: Timing | None, note: str) -> None:
-    cells = [name]
-    for side in (ferry, peer):
-        cells.append(f"{side.first:,.0f} / {side.later:,.0f} / {side.seconds:.1f}" if side else "")
-    cells += [f"{ferry.later / peer.later:.2f}x" if ferry and peer else "", note]
-    print(f"| {' | '.join(cells)} |", flush=True)
+def report(work: Work, rows: dict[str, Timing]) -> None:
+    ferry = next(iter(rows.values()))
+    print(f"| **{work.title()}** | | | | |")
+    for name, timing in rows.items():
+        rates = f"{timing.first:,.0f} | {timing.later:,.0f} | {timing.seconds:.1f}"
+        ratios = f"{ferry.first / timing.first:.2f}x, {ferry.later / timing.later:.2f}x"
+        print(f"| {name} | {rates} | {ratios} |", flush=True)
 
 
 def main() -> None:
@@ -248,8 +263,10 @@ def main() -> None:
     parser.add_argument("photos", metavar="PHOTOS")
     parser.add_argument("scenarios", nargs="+", choices=SCENARIOS)
     parser.add_argument("--ferry", default=str(HERE.parent / "build/bin/ferry"))
-    parser.add_argument("--peer", default="graph", help="a mode of torch_peer.py, or none")
-    parser.add_argument("--epochs", type=int, default=3, help="at least 2; `slow` always has 10")
+    parser.add_argument("--peers", default="dali,torch", help="both, one of them, or none")
+    parser.add_argument("--peer", default="graph", help="the DataLoader's mode of torch_peer.py")
+    parser.add_argument("--epochs", type=int, default=2, help="at least 2; `slow` always has 10")
+    parser.add_argument("--repeats", type=int, default=3, help="runs, of which the median counts")
     parser.add_argument("--scale", type=float, default=1, help="of the numbers of files")
     parser.add_argument("--scratch", help="a folder on a local disk (up to 25 GB are written)")
     parser.add_argument("--keep", type=Path, help="a folder that keeps the photos for next time")
@@ -265,10 +282,11 @@ def main() -> None:
     with tempfile.TemporaryDirectory(dir=args.scratch) as scratch:
         os.environ["FERRY_CACHE_DIR"] = str(Path(scratch) / "cache")
         benchmark = Benchmark(args, Path(scratch))
-        print(f"| Case | Ferry | PyTorch ({args.peer}) | Ratio | |\n|---|---|---|---|---|")
+        print("| | First epoch | Later epochs | Seconds | The first row over this one |")
+        print("|---|---|---|---|---|")
         for scenario in args.scenarios:
             getattr(benchmark, scenario)()
-    print("\nImages a second in the first epoch / in later ones / seconds from command to exit.")
+    print("\nRates are in images a second. Seconds are from command to exit.")
 
 
 if __name__ == "__main__":

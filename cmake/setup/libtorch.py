@@ -20,7 +20,6 @@ DEFAULT_INDEX = "https://download.pytorch.org/whl"
 SIZES = {"cpu": (0.2, 0.8), "cu126": (3.5, 6.0), "cu128": (4.0, 6.5), "cu130": (2.6, 4.2)}
 # The extras of cuda-toolkit that compiling takes. CUDA 12's `nvcc` has headers but no compiler.
 TO_COMPILE = ("cccl", "crt", "nvcc", "nvvm")
-TO_DECODE = ("nvjpeg",)
 TO_CROSS_CHECK = (
     *("numpy", "onnx", "onnxruntime", "pillow", "pycocotools", "pytest"),
     *("safetensors", "scikit-learn", "tensorboard", "tifffile", "transformers==5.27.1"),
@@ -63,7 +62,7 @@ class Wheel:
             return []
         needs = self.venv.requirements_of("torch")
         toolkit = f"cuda-toolkit=={self.build[2:4]}.{self.build[4:]}.*"
-        extras = [*TO_COMPILE, *TO_DECODE]
+        extras = list(TO_COMPILE)
         for need in needs:
             if parts := re.fullmatch(r"cuda-toolkit\[(.*)\](.*)", need):
                 toolkit = f"cuda-toolkit{parts[2]}"

@@ -168,7 +168,6 @@ def write_metadata(folder: Path, version: str, checkout: Path) -> None:
         "License: MIT; the libraries that it carries have their own licences",
         "Requires-Python: >=3.10",
         f"Requires-Dist: torch=={libtorch.VERSION}",
-        f"Requires-Dist: cuda-toolkit[{','.join(libtorch.TO_DECODE)}]",
         "Description-Content-Type: text/markdown",
     ]
     (folder / "METADATA").write_text("\n".join([*fields, "", (checkout / "README.md").read_text()]))

@@ -73,7 +73,7 @@ def test_a_terminal_gets_a_progress_bar(train):
         ("train.epochs=ten", "must be a whole number"),
         ("schedule.name=one_cycle", "mnist.yaml:"),
         ("optimizer.momentum=0", "optimizer.nesterov=false"),
-        ("train.deterministic=true data.nvjpeg=hybrid", "set data.nvjpeg=off"),
+        ("data.gpu_decode=nvjpeg", "auto, always, off"),
         ("device=gpu", "auto, cpu, cuda"),
         ("device=cuda:99", "cuda:99"),
         ("data.root=absent", "absent"),

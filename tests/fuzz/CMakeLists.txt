@@ -28,6 +28,10 @@ foreach(source IN LISTS targets)
   endif()
 endforeach()
 
+find_package(JPEG REQUIRED)
+target_link_libraries(fuzz_packed_jpeg PRIVATE JPEG::JPEG)
+target_include_directories(fuzz_packed_jpeg PRIVATE "${PROJECT_SOURCE_DIR}/tests")
+
 # Their modules need libtorch, which these files do not.
 target_sources(fuzz_packet PRIVATE "${PROJECT_SOURCE_DIR}/lib/ferry/dist/detail/failure.cpp")
 target_sources(fuzz_plan_store PRIVATE "${PROJECT_SOURCE_DIR}/lib/ferry/ops/detail/plan_store.cpp")

@@ -1,1 +1,2 @@
-ferry_tests(image ferry_platform)
+find_package(JPEG REQUIRED)
+ferry_tests(image ferry_platform JPEG::JPEG)

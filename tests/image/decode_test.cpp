@@ -1,7 +1,6 @@
 #include <cstring>
 
 #include <ferry/base/error.h>
-#include <ferry/base/random.h>
 #include <ferry/image/decode.h>
 #include <ferry/image/encode.h>
 #include <ferry/image/resize.h>
@@ -14,13 +13,6 @@ using namespace ferry::test;
 namespace {
 
 constexpr const char* kScript = "tests/image/references.py";
-
-Rect random_part(Size size, KeyedRandom& random) {
-  const auto below = [&](int count) { return static_cast<int>(random.below(count)); };
-  const int x = below(size.width);
-  const int y = below(size.height);
-  return {x, y, 1 + below(size.width - x), 1 + below(size.height - y)};
-}
 
 // The cache holds whole images, and without it only the crop is decoded.
 void check_parts_match_whole(const std::vector<uint8_t>& file) {

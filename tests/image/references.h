@@ -8,6 +8,7 @@
 #include <vector>
 
 #include <ferry/base/files.h>
+#include <ferry/base/random.h>
 #include <ferry/base/text.h>
 #include <ferry/image/image.h>
 #include <ferry/platform/process.h>
@@ -51,6 +52,13 @@ inline std::vector<uint8_t> packed(ImageView image) {
   std::vector<uint8_t> bytes(image.packed_bytes());
   image.copy_to(bytes.data());
   return bytes;
+}
+
+inline Rect random_part(Size size, KeyedRandom& random) {
+  const auto below = [&](int count) { return static_cast<int>(random.below(count)); };
+  const int x = below(size.width);
+  const int y = below(size.height);
+  return {x, y, 1 + below(size.width - x), 1 + below(size.height - y)};
 }
 
 // In grey levels.

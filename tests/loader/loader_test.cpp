@@ -1,13 +1,9 @@
 #include <ATen/ops/empty.h>
 
-#include <chrono>
-#include <thread>
-
-#include <ferry/base/log_handler.h>
 #include <ferry/loader/loader.h>
 #include <ferry/tensor/gpu.h>
 
-#include "loader/host/jpegs.h"
+#include "loader/host/datasets.h"
 #include "support/test.h"
 
 using namespace ferry;
@@ -299,27 +295,4 @@ TEST_CASE("mixing and pixel ops agree on the GPU", "[gpu]") {
   // Fused multiply-adds round otherwise, which now and then moves a warp to the next pixel.
   test::add_every_pixel_op(options.augment);
   CHECK(compare_devices(data, options).share_far < 1e-3);
-}
-
-TEST_CASE("nvJPEG's pixels are within a few levels of the CPU's", "[gpu]") {
-  SKIP_UNLESS(gpu_available(), "no GPU");
-  const auto data = test::jpegs(256);
-  // So that the CPU's workers cannot do it all.
-  data->before_read = [](size_t) { std::this_thread::sleep_for(std::chrono::microseconds(500)); };
-  LoaderOptions options = fitted_options(64, 48, Crop::random_resized);
-  options.cache = PixelCache::off;
-  options.nvjpeg = GENERATE(Nvjpeg::hardware, Nvjpeg::hybrid);
-  // Only a loader that says why it does without nvJPEG is excused.
-  static std::string said;
-  said.clear();
-  set_log_handler([](LogLevel /*level*/, std::string_view line) { said += line; });
-  const Comparison result = compare_devices(data, options);
-  set_log_handler({});
-  const auto says = [](const char* reason) { return said.find(reason) != said.npos; };
-  SKIP_UNLESS(!says("is not installed") && !says("without nvcc"), "needs nvJPEG and the kernels");
-  SKIP_UNLESS(options.nvjpeg != Nvjpeg::hardware || !says("lacks that backend"), "no JPEG engine");
-  INFO(said);
-  CHECK(result.farthest > 1e-3);
-  std::printf("nvJPEG differs by at most %.0f levels\n", result.farthest);
-  CHECK(result.farthest < 3.5);
 }

@@ -1,5 +1,7 @@
 #include <ferry/experiment/run_watch.h>
 
+#include <fmt/core.h>
+
 #include <ferry/base/log.h>
 #include <ferry/base/text.h>
 #include <ferry/platform/resources.h>
@@ -11,9 +13,20 @@ constexpr double kSecondsBetweenReliefs = 1;
 
 // The tier that holds most samples.
 std::string main_tier(const CacheUse& use) {
-  if (use.gpu + use.ram + use.disk == 0) return "off";
-  if (use.gpu >= use.ram && use.gpu >= use.disk) return "gpu";
-  return use.ram >= use.disk ? "ram" : "disk";
+  const int64_t gpu = use.gpu + use.gpu_files;
+  const int64_t ram = use.ram + use.ram_files;
+  if (gpu + ram + use.disk == 0) return "off";
+  if (gpu >= ram && gpu >= use.disk) return "gpu";
+  return ram >= use.disk ? "ram" : "disk";
+}
+
+std::string describe_use(const Loader& loader) {
+  const CacheUse use = loader.cache_use();
+  return fmt::format(
+      "of {} images: pixels of {} on the GPU, {} in RAM and {} on disk; files of {} on the GPU and "
+      "{} in RAM; {} decodings by the GPU so far",
+      use.total, use.gpu, use.ram, use.disk, use.gpu_files, use.ram_files,
+      loader.times().decoded_on_gpu);
 }
 
 }  // namespace
@@ -34,6 +47,7 @@ void RunWatch::record_epoch(Metrics& metrics) {
     after_first_ = train_.times();
     log::debug("pixels     " + train_.describe_cache());
   }
+  log::debug("cache      " + describe_use(train_));
   if (epochs_ == 2) seconds_ = wait_seconds_ = 0;
   seconds_ += metrics.at("seconds");
   wait_seconds_ += metrics.at("seconds") * metrics.at("data_wait_fraction");

@@ -120,9 +120,6 @@ void declare(Keys& keys, Settings& settings) {
   keys.with(kTrainingOnly).section("train", [&](Keys& train) { declare_train(train, settings); });
   keys.with(kTuning).section("run", [&](Keys& run) { run.add("dir", settings.run_dir); });
 
-  if (settings.train.deterministic && settings.loader.nvjpeg != Nvjpeg::off) {
-    keys.reject("data.nvjpeg", "does not go with `train.deterministic`", "set data.nvjpeg=off");
-  }
   if (settings.linear_probe && settings.loader.balance_classes) {
     keys.reject("data.balance_classes", "does not go with `model.linear_probe`",
                 "set loss.balance=true instead");

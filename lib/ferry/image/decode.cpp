@@ -75,10 +75,6 @@ ImageView ImageDecoder::adopt(ImageView pixels, const Choose& choose) {
   return with_channels(reduce(bytes, reduction, reduced_));
 }
 
-std::optional<Size> plain_jpeg_size(Bytes file) {
-  return is_jpeg(file) ? detail::read_plain_jpeg_size(file) : std::nullopt;
-}
-
 ImageDecoder::Choose at_least(int side) {
   return [side](Size size) {
     int factor = 1;

@@ -96,7 +96,4 @@ ImageView turn_upright(ImageView stored, int orientation, Image& target);
 
 ImageFacts examine_image(std::span<const uint8_t> file);
 
-// Only for what every decoder reads alike: a whole, upright, baseline JPEG in YCbCr.
-std::optional<Size> plain_jpeg_size(std::span<const uint8_t> file);
-
 }  // namespace ferry

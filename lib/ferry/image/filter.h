@@ -35,6 +35,11 @@ constexpr int kMaxChannels = 16;
 // A mask's byte holds a class, or this.
 constexpr int kVoid = 255;
 
+// As PIL converts it.
+FERRY_HOST_DEVICE uint8_t grey_of(int red, int green, int blue) {
+  return (19595 * red + 38470 * green + 7471 * blue + 0x8000) >> 16;
+}
+
 constexpr int kWeightBits = 14;
 
 // The source pixels under one output pixel. Their weights form a triangle, held with twice the

@@ -33,7 +33,7 @@ ImageView convert_channels(ImageView source, int channels, Image& target) {
       if (channels == 3) {
         for (int c = 0; c < 3; ++c) *out++ = in[colour ? c : 0];
       } else {
-        *out++ = colour ? (19595 * in[0] + 38470 * in[1] + 7471 * in[2] + 0x8000) >> 16 : in[0];
+        *out++ = colour ? grey_of(in[0], in[1], in[2]) : in[0];
       }
     }
   }

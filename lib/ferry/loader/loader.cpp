@@ -11,6 +11,7 @@
 #include <ferry/loader/device/assembler.h>
 #include <ferry/loader/device/kernels.h>
 #include <ferry/loader/host/pixel_store.h>
+#include <ferry/tensor/gpu_reclaim.h>
 
 namespace ferry {
 namespace {
@@ -154,6 +155,16 @@ struct Loader::State {
                                    : std::make_unique<CpuAssembler>(feed, dtype)) {}
 
   Submitted submit() {
+    for (const Position position = feed.position();; feed.seek(position)) {
+      try {
+        return try_submit();
+      } catch (const c10::OutOfMemoryError&) {
+        if (!detail::reclaim_gpu_memory()) throw;
+      }
+    }
+  }
+
+  Submitted try_submit() {
     if (!feed.ready()) assembler->drain();
     HostBatch& host = feed.take();
     Submitted submitted{host.position, host.samples};
@@ -267,8 +278,8 @@ double Loader::seconds_worked_ahead() const {
 
 void Loader::settled() {
   if (std::exchange(state_->is_settled, true)) return;
-  state_->feed.stop_warming();
   state_->assembler->open_cache();
+  state_->feed.settle();
 }
 
 const LoaderOptions& Loader::options() const { return state_->feed.options(); }
@@ -290,6 +301,8 @@ LoaderTimes Loader::times() const {
 bool Loader::pinned() const { return state_->assembler->pinned; }
 
 uint64_t Loader::release_memory() { return state_->feed.store().release_memory(); }
+
+uint64_t Loader::release_gpu_memory() { return state_->assembler->shrink_cache(); }
 
 std::function<at::Tensor(const at::Tensor&)> Loader::leave_large_images_as_bytes() {
   state_->leaves_bytes = true;

@@ -54,8 +54,12 @@ class Loader : public BatchSource {
   LoaderTimes times() const;
   /// Whether uploads come from pinned memory; known after the first batch.
   bool pinned() const;
-  /// Gives up half of the pixels in RAM for good, and returns how many bytes that was.
+  /// Gives up half of the cache in RAM for good, and returns how many bytes that was.
   uint64_t release_memory();
+
+  /// The same for the cache on the GPU. Call it when your own code runs out of memory there, from
+  /// the thread that calls `next`.
+  uint64_t release_gpu_memory();
 
   // For Ferry's own use. From now on, a very large validation image and its mask stay on the host,
   // as bytes. Returns the function that turns any part of any batch's inputs into a model's inputs.

@@ -7,6 +7,7 @@
 #include <ferry/dist/ranks.h>
 #include <ferry/optim/update.h>
 #include <ferry/tensor/autocast.h>
+#include <ferry/tensor/gpu_reclaim.h>
 #include <ferry/tensor/state.h>
 #include <ferry/train/precision.h>
 
@@ -159,8 +160,10 @@ const at::Tensor& TrainStep::run(const Batches& batches, double lr, bool eagerly
       return eager_loss_ = compute(batches);
     } catch (const c10::OutOfMemoryError&) {
       optimizer_.zero_grad();
-      if (captured_ || !split_further(batches.front()))
+      if (!ranks_of(options_.group).connected() && detail::reclaim_gpu_memory()) continue;
+      if (captured_ || !split_further(batches.front())) {
         explain_out_of_memory(batches, save_state());
+      }
     }
   }
 }

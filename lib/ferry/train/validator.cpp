@@ -10,6 +10,7 @@
 #include <ferry/dist/packet.h>
 #include <ferry/dist/ranks.h>
 #include <ferry/tensor/autocast.h>
+#include <ferry/tensor/gpu_reclaim.h>
 #include <ferry/tensor/state.h>
 #include <ferry/train/precision.h>
 #include <ferry/train/sliding_window.h>
@@ -145,8 +146,15 @@ Metrics Validator::run(BatchSource& batches, const CapturedCall* share_memory_wi
   Ranks& ranks = ranks_of(options_.group);
   int64_t samples = 0;
   ranks.together([&] {
-    reset();
-    if (ranks.rank() == 0 || can_share()) samples = add_all(batches, share_memory_with);
+    for (;;) {
+      try {
+        reset();
+        if (ranks.rank() == 0 || can_share()) samples = add_all(batches, share_memory_with);
+        return;
+      } catch (const c10::OutOfMemoryError&) {
+        if (!detail::reclaim_gpu_memory()) throw;
+      }
+    }
   });
   std::array<int64_t, 1> most_samples{samples};
   ranks.max(most_samples);

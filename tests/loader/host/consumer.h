@@ -1,10 +1,13 @@
 #pragma once
 
 #include <algorithm>
+#include <cstring>
 #include <deque>
 #include <vector>
 
 #include <ferry/augment/apply.h>
+#include <ferry/image/jpeg/portion.h>
+#include <ferry/image/resize.h>
 #include <ferry/loader/host/feed.h>
 #include <ferry/loader/host/pixel_store.h>
 
@@ -19,12 +22,22 @@ struct Taken {
   bool operator==(const Taken&) const = default;
 };
 
-// Takes a feed's batches of colour images. For planned ones it stands in for the GPU: it keeps
-// pages as the loader does, and makes each pixel with the function that the kernel calls.
-class Consumer {
+// Takes a feed's batches of colour images. For planned ones it stands in for the GPU: it carries
+// out their transfers, and makes each pixel with the functions that the kernels call.
+class Consumer : private DeviceMemory {
  public:
-  explicit Consumer(Feed& feed, uint64_t gpu_bytes = 0) : feed_(feed), room_(gpu_bytes) {
-    feed.store().set_gpu_room(std::min(room_, feed.store().gpu_ceiling()));
+  explicit Consumer(Feed& feed, uint64_t gpu_bytes = 0)
+      : feed_(feed), room_(std::min(gpu_bytes, feed.store().gpu_ceiling())) {
+    feed.store().set_gpu_room(room_);
+    feed.store().settle();
+  }
+
+  // Frees the whole cache on the "GPU", as the loader frees half of it.
+  void give_back() {
+    feed_.store().set_gpu_room(room_ = 0);
+    feed_.store().forget_on_gpu([](const uint8_t* /*address*/) { return true; });
+    feed_.replan();
+    kept_.clear();
   }
 
   Taken take() {
@@ -50,24 +63,36 @@ class Consumer {
   }
 
  private:
+  using Bytes = std::vector<uint8_t>;
+
+  uint8_t* keep(size_t bytes) override {
+    const bool fits = bytes <= room_;
+    room_ = fits ? room_ - bytes : 0;
+    return fits ? kept_.emplace_back(bytes).data() : nullptr;
+  }
+  // These are new each time, so that a sanitizer sees any use beyond their ends.
+  uint8_t* staging(size_t bytes) override { return (staging_ = Bytes(bytes)).data(); }
+  uint8_t* scratch(size_t bytes) override { return (scratch_ = Bytes(bytes)).data(); }
+
+  static void copy(const std::vector<Transfer::Copy>& copies) {
+    for (const auto& [target, source, bytes] : copies) std::memcpy(target, source, bytes);
+  }
+
   void upload(HostBatch& batch) {
-    std::vector<const uint8_t*> addresses;
-    for (Page& page : batch.pages) {
-      addresses.push_back(page.data);
-      if (!page.to_keep) continue;
-      page.to_keep = page.used <= room_;
-      room_ = page.to_keep ? room_ - page.used : 0;
-      feed_.store().set_gpu_room(room_);
-      addresses.back() = kept_.emplace_back(page.data, page.data + page.used).data();
+    Transfer transfer = feed_.plan_transfer(batch, *this);
+    copy(transfer.uploads);
+    for (const auto& [uploads, list] : transfer.rounds) {
+      copy(uploads);
+      for (const jpeg::ListedJob& job : std::span(list.jobs, list.count)) {
+        jpeg::run(job);
+        if (job.resized == nullptr) continue;
+        resample(ImageView::packed(job.pixels, {job.width, job.height}, job.channels), job.resize,
+                 {list.resized_width, list.resized_height}, job.resized, false);
+      }
     }
-    for (int row = 0; row < batch.size; ++row) {
-      const Placement& place = batch.placements[row];
-      if (place.page < 0) continue;
-      batch.plans[row].pixels = addresses[place.page] + place.crop_offset;
-      if (!batch.pages[place.page].to_keep) continue;
-      feed_.store().kept_on_gpu(batch.samples[row], addresses[place.page] + place.image_offset,
-                                place.size);
-    }
+    copy(transfer.downloads);
+    feed_.commit(batch, std::move(transfer));
+    feed_.store().set_gpu_room(room_);
   }
 
   static void run_kernels(const HostBatch& batch, int row, Taken& taken) {
@@ -98,7 +123,9 @@ class Consumer {
 
   Feed& feed_;
   uint64_t room_;
-  std::deque<std::vector<uint8_t>> kept_;
+  std::deque<Bytes> kept_;
+  Bytes staging_;
+  Bytes scratch_;
 };
 
 inline std::vector<Taken> run_epochs(const std::shared_ptr<const Dataset>& data,

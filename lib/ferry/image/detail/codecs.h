@@ -58,7 +58,6 @@ struct JpegHeader : ImageHeader {
 };
 
 JpegHeader read_jpeg_header(Bytes file);
-std::optional<Size> read_plain_jpeg_size(Bytes file);
 
 struct JpegPortion {
   // 1, 2, 4 or 8.

@@ -11,6 +11,7 @@
 #include <ferry/base/error.h>
 #include <ferry/image/detail/codecs.h>
 #include <ferry/image/detail/exif.h>
+#include <ferry/image/jpeg/packer.h>
 
 namespace ferry::detail {
 namespace {
@@ -44,6 +45,18 @@ void cmyk_to_rgb(const uint8_t* cmyk, int64_t pixels, uint8_t* rgb) {
   }
 }
 
+template <class Table, size_t Count>
+const Table* table_at(Table* const (&tables)[Count], int number) {
+  return static_cast<size_t>(number) < Count ? tables[number] : nullptr;
+}
+
+jpeg::HuffmanTable copy_of(const JHUFF_TBL& table) {
+  jpeg::HuffmanTable copy;
+  std::copy_n(table.bits + 1, std::size(copy.counts), copy.counts);
+  std::ranges::copy(table.huffval, copy.symbols);
+  return copy;
+}
+
 class JpegReader {
  public:
   JpegReader() {
@@ -74,8 +87,38 @@ class JpegReader {
     return header;
   }
 
-  bool is_plain() {
-    return state_.jpeg_color_space == JCS_YCbCr && is_ordinary() && has_end_marker();
+  // Follows `open`.
+  std::optional<jpeg::Scan> scan(int orientation) {
+    const bool is_grey = state_.jpeg_color_space == JCS_GRAYSCALE;
+    if (!is_grey && state_.jpeg_color_space != JCS_YCbCr) return std::nullopt;
+    if (!is_ordinary() || state_.data_precision != 8 || state_.Ss != 0) return std::nullopt;
+    const jpeg_component_info& luma = state_.comp_info[0];
+    jpeg::Scan scan{.frame = {.width = static_cast<uint16_t>(state_.image_width),
+                              .height = static_cast<uint16_t>(state_.image_height),
+                              .restart_interval = static_cast<uint16_t>(state_.restart_interval),
+                              .components = static_cast<uint8_t>(state_.num_components),
+                              // A lone component is stored block by block, whatever it claims.
+                              .luma_across = static_cast<uint8_t>(is_grey ? 1 : luma.h_samp_factor),
+                              .luma_down = static_cast<uint8_t>(is_grey ? 1 : luma.v_samp_factor),
+                              .orientation = static_cast<uint8_t>(orientation)},
+                    .data = {state_.src->next_input_byte, state_.src->bytes_in_buffer}};
+    for (int c = 0; c < state_.num_components; ++c) {
+      const jpeg_component_info& plane = state_.comp_info[c];
+      const JQUANT_TBL* quantisers = table_at(state_.quant_tbl_ptrs, plane.quant_tbl_no);
+      const JHUFF_TBL* dc = table_at(state_.dc_huff_tbl_ptrs, plane.dc_tbl_no);
+      const JHUFF_TBL* ac = table_at(state_.ac_huff_tbl_ptrs, plane.ac_tbl_no);
+      if (state_.cur_comp_info[c] != &plane || !quantisers || !dc || !ac) return std::nullopt;
+      for (int i = 0; i < jpeg::kCoefficients; ++i) {
+        scan.quantisers[c][i] = static_cast<int16_t>(quantisers->quantval[jpeg::place_in_block(i)]);
+      }
+      if (c < 2) {
+        scan.tables[2 * c] = copy_of(*dc);
+        scan.tables[2 * c + 1] = copy_of(*ac);
+      } else if (scan.tables[2] != copy_of(*dc) || scan.tables[3] != copy_of(*ac)) {
+        return std::nullopt;
+      }
+    }
+    return scan;
   }
 
   ImageView read(JpegPortion portion, Image& storage) {
@@ -162,12 +205,6 @@ class JpegReader {
 
 JpegHeader read_jpeg_header(Bytes file) { return JpegReader().open(file); }
 
-std::optional<Size> read_plain_jpeg_size(Bytes file) {
-  JpegReader reader;
-  const JpegHeader header = reader.open(file);
-  return header.orientation == 1 && reader.is_plain() ? std::optional(header.size) : std::nullopt;
-}
-
 ImageView read_jpeg(Bytes file, const std::function<JpegPortion(const JpegHeader&)>& choose,
                     Image& storage) {
   JpegReader reader;
@@ -175,3 +212,9 @@ ImageView read_jpeg(Bytes file, const std::function<JpegPortion(const JpegHeader
 }
 
 }  // namespace ferry::detail
+
+std::optional<ferry::jpeg::Scan> ferry::jpeg::find_scan(std::span<const uint8_t> file) {
+  if (!detail::is_jpeg(file)) return std::nullopt;
+  detail::JpegReader reader;
+  return reader.scan(reader.open(file).orientation);
+}

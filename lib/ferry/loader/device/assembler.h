@@ -21,6 +21,8 @@ class Assembler {
   virtual void drain() {}
   // Lets the pixel cache use the device's memory.
   virtual void open_cache() {}
+  // Frees at least half of that memory for good, and returns how many bytes that was.
+  virtual uint64_t shrink_cache() { return 0; }
 
   std::atomic<double> upload_seconds = 0;
   std::atomic<bool> pinned = false;

@@ -5,6 +5,7 @@
 
 #include <ferry/augment/pixel_ops.h>
 #include <ferry/augment/plan.h>
+#include <ferry/image/jpeg/job.h>
 
 struct CUstream_st;
 
@@ -30,6 +31,7 @@ struct PlannedExtras {
   int64_t* mask_targets = nullptr;
 };
 
+void launch_jpegs(const jpeg::JobList& jobs, CUstream_st* stream);
 // `batch` has no images yet.
 void launch_planned(Unfinished batch, const PlannedExtras& extras, const KernelOutput& output);
 void launch_finish(const Unfinished& batch, const KernelOutput& output);

@@ -64,7 +64,7 @@ LoaderOptions with_resources(LoaderOptions options, const Dataset& dataset, Spli
                              Delivery delivery, bool has_gpu) {
   const detail::Contents contents(dataset, options, split, delivery);
   if (contents.whole_images) options.batch_size = whole_images_per_batch(dataset, options);
-  if (split == Split::validation) options.nvjpeg = Nvjpeg::off;
+
   // Without a GPU, the cores are needed for the model. Some workers are always waiting for reads.
   const int cores = usable_cores() / (has_gpu ? 1 : 2);
   // PyTorch's users write 0 for "no parallelism".
@@ -94,7 +94,12 @@ Feed::Feed(std::shared_ptr<const Dataset> dataset, LoaderOptions options, Split 
   options_ = with_resources(options_, *dataset, split, delivery, has_gpu);
   schedule_ = std::make_shared<detail::Schedule>(std::move(dataset), options_, split, delivery);
   try {
-    for (int worker = 0; worker < *options_.workers; ++worker) add_worker(nullptr);
+    for (int worker = 0; worker < *options_.workers; ++worker) {
+      workers_.emplace_back([schedule = schedule_, worker] {
+        pthread_setname_np(pthread_self(), "ferry-loader");
+        schedule->work(worker);
+      });
+    }
   } catch (...) {
     stop_workers();
     throw;
@@ -102,14 +107,6 @@ Feed::Feed(std::shared_ptr<const Dataset> dataset, LoaderOptions options, Split 
 }
 
 Feed::~Feed() { stop_workers(); }
-
-void Feed::add_worker(std::unique_ptr<DeviceDecoder> decoder) {
-  workers_.emplace_back([schedule = schedule_, worker = static_cast<int>(workers_.size()),
-                         decoder = std::move(decoder)] {
-    pthread_setname_np(pthread_self(), "ferry-loader");
-    schedule->work(worker, decoder.get());
-  });
-}
 
 void Feed::stop_workers() {
   const bool all_idle = schedule_->quit();
@@ -126,13 +123,29 @@ Position Feed::position() const { return schedule_->position(); }
 
 void Feed::seek(Position position) { schedule_->seek(position); }
 
+void Feed::replan() { schedule_->replan(); }
+
 bool Feed::ready() const { return schedule_->ready(); }
 
 HostBatch& Feed::take() { return schedule_->take(); }
 
 void Feed::release(HostBatch& batch) { schedule_->release(batch); }
 
-void Feed::stop_warming() { schedule_->stop_warming(); }
+Transfer Feed::plan_transfer(HostBatch& batch, DeviceMemory& memory) {
+  return detail::plan_transfer(batch, schedule_->context.ring, memory);
+}
+
+void Feed::commit(HostBatch& batch, Transfer transfer) {
+  for (auto& [sample, entry] : transfer.kept) store().promote(sample, std::move(entry));
+  for (const Transfer::Round& round : transfer.rounds) decoded_on_gpu_ += round.jobs.count;
+  batch.returned = std::move(transfer.returned);
+  store().promise_gpu_room(-batch.promised_bytes.exchange(0));
+}
+
+void Feed::settle() {
+  schedule_->stop_warming();
+  store().settle();
+}
 
 PixelStore& Feed::store() const { return schedule_->context.store; }
 
@@ -140,6 +153,10 @@ std::vector<SkippedFile> Feed::skipped_files() const {
   return schedule_->context.unreadable.files();
 }
 
-LoaderTimes Feed::times() const { return schedule_->times(); }
+LoaderTimes Feed::times() const {
+  LoaderTimes times = schedule_->times();
+  times.decoded_on_gpu = decoded_on_gpu_;
+  return times;
+}
 
 }  // namespace ferry

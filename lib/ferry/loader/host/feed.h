@@ -6,10 +6,10 @@
 #include <vector>
 
 #include <ferry/data/dataset.h>
-#include <ferry/loader/host/device_decoder.h>
 #include <ferry/loader/host/host_batch.h>
 #include <ferry/loader/host/options.h>
 #include <ferry/loader/host/report.h>
+#include <ferry/loader/host/transfer.h>
 
 namespace ferry {
 
@@ -41,6 +41,8 @@ class Feed {
   Position position() const;
   // Drops what was prefetched, unless that is the position already.
   void seek(Position position);
+  // Makes the prefetched batches again, since the cache no longer has what they point to.
+  void replan();
 
   bool ready() const;
   // Waits for the batch, and throws what a worker threw in making it. Release those taken earlier
@@ -48,12 +50,13 @@ class Feed {
   HostBatch& take();
   void release(HostBatch& batch);
 
-  // While the consumer gets ready, idle workers decode the first epoch into RAM.
-  void stop_warming();
+  // For a planned batch. Once the transfer is on the GPU's stream, `commit` tells the cache. The
+  // batch may be released when the stream has passed it.
+  Transfer plan_transfer(HostBatch& batch, DeviceMemory& memory);
+  void commit(HostBatch& batch, Transfer transfer);
 
-  // One more worker, which gives `decoder` the JPEGs that are not to be cached. For planned
-  // batches only, and at most `kMaxDeviceDecoders` times.
-  void add_worker(std::unique_ptr<DeviceDecoder> decoder);
+  // Until the consumer is ready, idle workers bring the first epoch into RAM.
+  void settle();
 
   PixelStore& store() const;
   std::vector<SkippedFile> skipped_files() const;
@@ -66,6 +69,7 @@ class Feed {
   // The workers share it, since one that is stuck in a read must be left behind.
   std::shared_ptr<detail::Schedule> schedule_;
   std::vector<std::thread> workers_;
+  std::atomic<int64_t> decoded_on_gpu_ = 0;
 };
 
 }  // namespace ferry

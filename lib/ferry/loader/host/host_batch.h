@@ -1,14 +1,18 @@
 // A batch as the workers leave it.
 #pragma once
 
+#include <atomic>
 #include <compare>
 #include <cstdint>
 #include <memory>
+#include <optional>
 #include <vector>
 
 #include <ferry/augment/pixel_ops.h>
 #include <ferry/augment/plan.h>
 #include <ferry/image/image.h>
+#include <ferry/image/jpeg/job.h>
+#include <ferry/loader/host/cached_sample.h>
 
 namespace ferry {
 
@@ -26,13 +30,22 @@ struct Position {
   auto operator<=>(const Position&) const = default;
 };
 
-// Pixels on their way to the GPU.
+// Bytes on their way to the GPU, or back from it.
 struct Page {
+  enum class Use {
+    // Pixels for this batch alone.
+    crops,
+    // Whole prepared images, which the GPU should keep.
+    images,
+    // Packed JPEGs, and the jobs that decode them.
+    files,
+    // Images that the GPU decodes for a tier of the host.
+    returns,
+  };
   uint8_t* data = nullptr;
   size_t capacity = 0;
   size_t used = 0;
-  // It holds whole prepared images, which the GPU should keep.
-  bool to_keep = false;
+  Use use = Use::crops;
   // Set where the ring had no page to give.
   std::unique_ptr<uint8_t[]> own_memory;
 };
@@ -45,6 +58,29 @@ struct Placement {
   size_t crop_offset = 0;
   // Of what was placed.
   Size size;
+};
+
+// A sample that the GPU is to decode.
+struct DeviceJpeg {
+  // Of its addresses only `file` is set: to a page, or if there is nothing to upload, to the GPU.
+  jpeg::ListedJob job{};
+
+  size_t upload_bytes = 0;
+  bool resizes = false;
+  // Of the result, and where the crop starts in it.
+  Size size;
+  size_t crop_offset = 0;
+  // Where its file or the result is to be kept. A tier of the host gets it through `returned`.
+  Tier tier = Tier::none;
+  uint8_t* returned = nullptr;
+
+  size_t result_bytes() const { return size.area() * job.channels; }
+};
+
+struct ReturnedImage {
+  uint32_t sample;
+  Tier tier;
+  ImageView pixels;
 };
 
 // A whole validation image of more pixels than this is a batch of its own, and is not read ahead.
@@ -85,8 +121,13 @@ struct HostBatch {
 
   std::vector<Page> pages;
   std::vector<Placement> placements;
-  // Own the pixels that were decoded on the GPU for this batch alone.
-  std::vector<std::shared_ptr<const void>> device_pixels;
+  std::vector<std::optional<DeviceJpeg>> jpegs;
+  // Of the whole images among those.
+  std::atomic<size_t> whole_jpeg_bytes = 0;
+  // What it has for the GPU's cache.
+  std::atomic<int64_t> promised_bytes = 0;
+  // They are in its pages by the time the batch is released. The workers then store them.
+  std::vector<ReturnedImage> returned;
 
   size_t target_bytes() const {
     return target_size == 0 ? sizeof(int64_t) : target_size * sizeof(float);

@@ -2,6 +2,7 @@
 
 #include <sys/mman.h>
 
+#include <cstddef>
 #include <cstdint>
 #include <new>
 
@@ -29,5 +30,8 @@ class MappedMemory {
 };
 
 constexpr size_t round_up(size_t bytes, size_t unit) { return (bytes + unit - 1) / unit * unit; }
+
+// Pieces of these sizes, laid end to end, are aligned for any type.
+constexpr size_t aligned(size_t bytes) { return round_up(bytes, alignof(std::max_align_t)); }
 
 }  // namespace ferry::detail

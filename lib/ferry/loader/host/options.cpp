@@ -92,7 +92,12 @@ void declare(Keys& keys, LoaderOptions& options) {
                            {"gpu", PixelCache::gpu},
                            {"ram", PixelCache::ram},
                            {"disk", PixelCache::disk},
+                           {"files", PixelCache::files},
                            {"off", PixelCache::off}});
+  keys.with(detail::kTuning)
+      .choose<GpuDecode>(
+          "gpu_decode", options.gpu_decode,
+          {{"auto", GpuDecode::automatic}, {"always", GpuDecode::always}, {"off", GpuDecode::off}});
   keys.with(detail::kTuning).add("cache_gpu_gib", options.cache_gpu_gib, Range::between(0, 1e6));
   keys.with(detail::kTuning).add("cache_ram_gib", options.cache_ram_gib, Range::between(0, 1e6));
   keys.with(detail::kTuning).add("pin_memory", options.pin_memory);

@@ -17,10 +17,14 @@ class Keys;
 /// Training shuffles, augments and drops an epoch's remainder. Validation does none of these.
 enum class Split { training, validation };
 
-/// Where decoded pixels are kept. `automatic` fills the GPU, then RAM, then the disk.
-enum class PixelCache { automatic, gpu, ram, disk, off };
+/// Where decoded pixels are kept. `automatic` fills the GPU, then RAM, then the disk, and keeps
+/// JPEGs compressed where pixels would not fit. `files` keeps only compressed JPEGs.
+enum class PixelCache { automatic, gpu, ram, disk, off, files };
 
-/// nvJPEG's backend: the card's JPEG engines, or its CUDA cores.
+/// When the GPU decodes JPEGs. `automatic` is while the CPU cannot keep up.
+enum class GpuDecode { automatic, always, off };
+
+/// It has no effect: see GpuDecode.
 enum class Nvjpeg { off, hardware, hybrid };
 
 /// What shows through transparent pixels. `none` drops alpha, and shows the colours under it.
@@ -48,7 +52,7 @@ struct LoaderOptions {
   /// Otherwise an image far larger than any crop needs is decoded at a half, a quarter and so on.
   bool full_resolution = false;
   MaskOptions masks;
-  /// Decodes some of the JPEGs that no cache has room for, to slightly other pixels than the CPU.
+  /// It has no effect: see `gpu_decode`.
   Nvjpeg nvjpeg = Nvjpeg::off;
 
   /// The share of unreadable images beyond which loading stops.
@@ -77,6 +81,8 @@ struct LoaderOptions {
   std::vector<double> band_low;
   std::vector<double> band_high;
   Background background = Background::automatic;
+  /// It changes no batch.
+  GpuDecode gpu_decode = GpuDecode::automatic;
 };
 
 /// Names the keys of the `data` section that fill `options`: all but the seed and the

@@ -1,13 +1,16 @@
 #pragma once
 
+#include <algorithm>
 #include <array>
 #include <atomic>
+#include <functional>
 #include <memory>
 #include <mutex>
 #include <string>
 #include <vector>
 
 #include <ferry/data/dataset.h>
+#include <ferry/loader/host/cached_sample.h>
 #include <ferry/loader/host/detail/disk_pixels.h>
 #include <ferry/loader/host/detail/ram_arena.h>
 #include <ferry/loader/host/options.h>
@@ -15,49 +18,62 @@
 
 namespace ferry {
 
-// The pixel cache: knows where each sample's prepared image is, and where a new one should go.
-// Every epoch visits every sample, so nothing is gained by evicting one for another: each tier
+// The cache: knows where each sample's prepared image or packed file is, and where a new one should
+// go. Every epoch visits every sample, so nothing is gained by evicting one for another: each tier
 // fills once. The GPU's memory belongs to the consumer of batches, which reports what it kept.
 // Every method may be called from any thread.
 class PixelStore {
  public:
-  enum class Tier : uint8_t { none, disk, ram, gpu };
-
-  struct Entry {
-    Tier tier = Tier::none;
-    Size size;
-    // Packed; in RAM, or without an owner on the GPU.
-    std::shared_ptr<const uint8_t> pixels;
+  struct Setting {
+    // Names how the images are prepared.
+    std::string preparation;
+    int pixel_bytes;
+    bool has_gpu;
+    // Whether the GPU may be given JPEGs to decode.
+    bool gpu_decodes;
+    // Then the GPU's room is unknown until `settle`.
+    bool waits_for_model;
   };
 
-  // `preparation` names how the images are prepared.
-  PixelStore(const Dataset& dataset, const LoaderOptions& options, std::string preparation,
-             int pixel_bytes, bool has_gpu);
+  PixelStore(const Dataset& dataset, const LoaderOptions& options, Setting setting);
 
-  Entry find(uint32_t index) const;
+  CachedSample find(uint32_t index) const;
   std::optional<detail::DiskPixels::Place> find_on_disk(uint32_t index);
   detail::DiskPixels& disk() { return *disk_; }
 
   // The best tier with room for an image of `bytes`, whose file has `file_bytes`.
   Tier tier_for(size_t bytes, size_t file_bytes);
-  bool gpu_has_room(size_t bytes) const { return bytes <= gpu_room_; }
-  bool ram_has_room(size_t bytes) { return ram_.has_room(bytes); }
+  // The same for a JPEG that can be packed, and is in the tier `now`. With `none`, it stays there.
+  Tier tier_for_jpeg(size_t bytes, size_t file_bytes, Tier now);
+  bool keeps_files() const { return keeps_files_; }
+  bool gpu_has_room(size_t bytes) const { return keeps_pixels() && bytes <= gpu_room(); }
+  bool ram_has_room(size_t bytes) { return keeps_pixels() && ram_.has_room(bytes); }
+  bool ram_has_room_for_file(size_t bytes) { return keeps_files_ && ram_.has_room(bytes); }
 
-  // In RAM or on disk; does nothing if the room has gone.
+  // In RAM or on disk; these do nothing if the room has gone.
   void keep(uint32_t index, Tier tier, ImageView image);
-  void kept_on_gpu(uint32_t index, const uint8_t* pixels, Size size);
+  void keep_in_ram(uint32_t index, const jpeg::Packed& file);
+  // Moves the sample only to a better tier.
+  void promote(uint32_t index, CachedSample entry);
 
   // The most that the GPU may be given; 0 where it is not to be used.
   uint64_t gpu_ceiling() const { return gpu_ceiling_; }
-  void set_gpu_room(uint64_t bytes) { gpu_room_ = bytes; }
+  void set_gpu_room(uint64_t bytes) { gpu_room_ = static_cast<int64_t>(bytes); }
+  // Batches that the consumer has yet to take will use this much more of it, or less if negative.
+  void promise_gpu_room(int64_t bytes) { gpu_promised_ += bytes; }
+  void settle() { waits_for_model_ = false; }
 
   uint64_t release_memory();
+  // Forgets the samples on the GPU whose addresses `is_freed` accepts.
+  void forget_on_gpu(const std::function<bool(const uint8_t*)>& is_freed);
   CacheUse use() const;
   std::string describe();
 
  private:
-  // Moves the entry only to a faster tier.
-  void promote(uint32_t index, Entry entry);
+  bool keeps_pixels() const { return mode_ != PixelCache::files; }
+  uint64_t gpu_room() const { return std::max<int64_t>(gpu_room_ - gpu_promised_, 0); }
+  bool leaves_room_for_files(size_t bytes);
+  void forget(uint32_t index, Tier tier);
   std::mutex& mutex_of(uint32_t index) const { return mutexes_[index % mutexes_.size()]; }
   std::atomic<int64_t>& count_of(Tier tier) { return counts_[static_cast<int>(tier)]; }
   uint64_t disk_key(uint32_t index) const;
@@ -65,19 +81,24 @@ class PixelStore {
 
   const Dataset& dataset_;
   const PixelCache mode_;
-  const int channels_;
-  const std::string preparation_;
+  const Setting setting_;
+  const bool keeps_files_;
   const uint64_t gpu_ceiling_;
-  std::atomic<uint64_t> gpu_room_ = 0;
+  std::atomic<int64_t> gpu_room_ = 0;
+  std::atomic<int64_t> gpu_promised_ = 0;
+  std::atomic<bool> waits_for_model_;
   detail::RamArena ram_;
+  // The least memory that the JPEGs seen so far would need, and their number.
+  std::atomic<uint64_t> jpeg_bytes_ = 0;
+  std::atomic<uint64_t> jpeg_count_ = 0;
 
   std::once_flag disk_opened_;
   std::unique_ptr<detail::DiskPixels> disk_;
   std::atomic<bool> has_disk_ = false;
 
   mutable std::array<std::mutex, 64> mutexes_;
-  std::vector<Entry> entries_;
-  std::array<std::atomic<int64_t>, 4> counts_{};
+  std::vector<CachedSample> entries_;
+  std::array<std::atomic<int64_t>, static_cast<int>(Tier::gpu) + 1> counts_{};
 };
 
 }  // namespace ferry

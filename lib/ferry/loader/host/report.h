@@ -21,6 +21,8 @@ struct LoaderTimes {
   /// In `next`, for a batch that the workers had not finished.
   double waiting = 0;
   int workers = 0;
+  /// How many JPEGs the GPU has decoded meanwhile.
+  int64_t decoded_on_gpu = 0;
 };
 
 /// How many samples have their pixels in each place; the rest are decoded every epoch.
@@ -29,6 +31,9 @@ struct CacheUse {
   int64_t ram = 0;
   int64_t disk = 0;
   int64_t total = 0;
+  /// Of those others, how many are kept as compressed files.
+  int64_t gpu_files = 0;
+  int64_t ram_files = 0;
 };
 
 }  // namespace ferry

@@ -4,6 +4,7 @@
 #include <optional>
 
 #include <ferry/ops/fused.h>
+#include <ferry/ops/pixel_loss.h>
 #include <ferry/ops/transformer.h>
 
 namespace ferry {
@@ -29,6 +30,9 @@ std::optional<at::Tensor> squeeze_excite(const at::Tensor& input, const Convolut
 std::optional<at::Tensor> max_pool_2x2(const at::Tensor& input);
 
 std::optional<at::Tensor> upsample_concat(const at::Tensor& coarse, const at::Tensor& skip);
+
+std::optional<at::Tensor> pixel_loss_sums(const at::Tensor& scores, const at::Tensor& labels,
+                                          const PixelLossTerms& terms);
 
 // `norm` may be null. Unless it `keeps_sum`, the result has no `skip`.
 std::optional<Features> add_layer_norm(const at::Tensor& stream, const Branch& branch,

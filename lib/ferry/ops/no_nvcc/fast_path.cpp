@@ -22,6 +22,11 @@ std::optional<at::Tensor> max_pool_2x2(const at::Tensor&) { return {}; }
 
 std::optional<at::Tensor> upsample_concat(const at::Tensor&, const at::Tensor&) { return {}; }
 
+std::optional<at::Tensor> pixel_loss_sums(const at::Tensor&, const at::Tensor&,
+                                          const PixelLossTerms&) {
+  return {};
+}
+
 std::optional<Features> add_layer_norm(const at::Tensor&, const Branch&, const LayerNormalization*,
                                        bool) {
   return {};

@@ -10,19 +10,21 @@
 #include <ferry/augment/apply.h>
 #include <ferry/base/error.h>
 #include <ferry/base/log.h>
+#include <ferry/base/stopwatch.h>
 #include <ferry/base/text.h>
-#include <ferry/doctor/gpu_limits.h>
 #include <ferry/loader/device/assembler.h>
+#include <ferry/loader/device/cuda/gpu_arena.h>
 #include <ferry/loader/device/kernels.h>
-#include <ferry/loader/device/nvjpeg.h>
 #include <ferry/loader/host/output_size.h>
 #include <ferry/loader/host/pixel_store.h>
 #include <ferry/tensor/gpu.h>
+#include <ferry/tensor/gpu_reclaim.h>
 
 namespace ferry::detail {
 namespace {
 
 constexpr uint64_t kMiB = 1 << 20;
+constexpr double kSecondsBetweenMemoryChecks = 1;
 
 using Event = std::shared_ptr<CUevent_st>;
 
@@ -46,10 +48,6 @@ bool has_passed(const Event& event) {
   return true;
 }
 
-at::Tensor allocate_bytes(size_t bytes, at::Device device) {
-  return at::empty({static_cast<int64_t>(bytes)}, at::TensorOptions(at::kByte).device(device));
-}
-
 // Channels-last, in the nearest type that the kernels write.
 at::Tensor allocate_inputs(int64_t count, int64_t channels, int64_t height, int64_t width,
                            at::Device device, at::ScalarType dtype) {
@@ -59,57 +57,10 @@ at::Tensor allocate_inputs(int64_t count, int64_t channels, int64_t height, int6
                    at::MemoryFormat::ChannelsLast);
 }
 
-// The GPU's tier of the pixel cache. It grows in blocks, and never into the headroom, of
-// which `needed` is the part that the run is known to use.
-class GpuArena {
- public:
-  GpuArena(at::Device device, uint64_t ceiling, uint64_t needed)
-      : device_(device),
-        free_(device.index()),
-        headroom_(needed + std::max(512 * kMiB, memory_left() / 8)),
-        unallocated_(std::min(ceiling, spare())) {}
-
-  uint64_t room() const { return unallocated_ + left_in_block_; }
-
-  // Null, and from then on no room, when it is full.
-  uint8_t* allocate(size_t bytes) {
-    if (bytes > left_in_block_ && !open_block(bytes)) {
-      unallocated_ = left_in_block_ = 0;
-      return nullptr;
-    }
-    left_in_block_ -= bytes;
-    return blocks_.back().data_ptr<uint8_t>() + left_in_block_;
-  }
-
- private:
-  uint64_t memory_left() const { return free_.at_most(gpu_memory_left(device_)); }
-  uint64_t spare() const { return std::max(memory_left(), headroom_) - headroom_; }
-
-  bool open_block(uint64_t at_least) {
-    const uint64_t wanted = 16 * kMiB << std::min<size_t>(blocks_.size(), 4);
-    const uint64_t bytes = std::min({std::max(wanted, at_least), unallocated_, spare()});
-    if (bytes < at_least) return false;
-    try {
-      blocks_.push_back(allocate_bytes(bytes, device_));
-    } catch (const c10::OutOfMemoryError&) {
-      return false;
-    }
-    unallocated_ -= bytes;
-    left_in_block_ = bytes;
-    return true;
-  }
-
-  at::Device device_;
-  doctor::FreeGpuMemory free_;
-  uint64_t headroom_;
-  uint64_t unallocated_;
-  uint64_t left_in_block_ = 0;
-  std::vector<at::Tensor> blocks_;
-};
-
-// Uploads and augments on one side stream, whose order is what makes it safe to reuse the staging
-// area, and to point a later batch at pixels that an earlier one is still bringing to the cache.
-class GpuAssembler : public Assembler {
+// Uploads, decodes and augments on one side stream, whose order is what makes it safe to reuse the
+// staging area, and to point a later batch at pixels that an earlier one is still bringing to the
+// cache.
+class GpuAssembler : public Assembler, private DeviceMemory {
  public:
   GpuAssembler(Feed& feed, at::Device device, at::ScalarType dtype)
       : feed_(feed),
@@ -117,7 +68,6 @@ class GpuAssembler : public Assembler {
         device_(device),
         dtype_(dtype),
         normalization_(make_normalization(*options_.mean, *options_.std)),
-
         batch_bytes_(uint64_t{c10::elementSize(dtype)} * options_.batch_size *
                      output_size(options_).area() * *options_.channels),
         steps_ahead_(std::clamp<size_t>(64 * kMiB / batch_bytes_, 2, 8)) {}
@@ -132,18 +82,17 @@ class GpuAssembler : public Assembler {
     const c10::cuda::CUDAStreamGuard on_side_stream(*stream_);
     release_finished();
     Upload upload{&host};
-    const bool has_pixels = !host.pages.empty() || host.images != nullptr;
-    if (has_pixels) upload.begun = record_event(*stream_, true);
-    if (!host.pages.empty() && host.images == nullptr) upload_pages(host);
-    const at::Tensor head = allocate_bytes(host.head_bytes, device_);
-    copy(head.data_ptr(), host.head, host.head_bytes);
-    if (has_pixels) upload.copied = record_event(*stream_, true);
-
-    Batch batch = unpack(host, head, options_, dtype_);
-    if (host.images == nullptr) run_kernels(host, head.data_ptr<uint8_t>(), batch);
-    latest_ = upload.done = record_event(*stream_);
-    uploads_.push_back(std::move(upload));
-    return batch;
+    try {
+      Batch batch = enqueue(host, upload);
+      uploads_.push_back(std::move(upload));
+      return batch;
+    } catch (...) {
+      // The stream may still be reading the batch.
+      cudaStreamSynchronize(*stream_);
+      host.returned.clear();
+      feed_.release(host);
+      throw;
+    }
   }
 
   void hand_over(const Batch& batch) override {
@@ -153,6 +102,12 @@ class GpuAssembler : public Assembler {
     // The targets share their memory with the mixed ones.
     for (const at::Tensor* tensor : {&batch.inputs, &batch.targets}) {
       c10::cuda::CUDACachingAllocator::recordStream(tensor->storage().data_ptr(), stream);
+    }
+    if (arena_ && since_memory_check_.seconds() > kSecondsBetweenMemoryChecks) {
+      since_memory_check_.restart();
+      // Under WSL a full card gives no error, and only becomes very slow.
+      if (arena_->is_in_the_way()) release_gpu_cache();
+      if (arena_->is_in_the_way()) shrink_cache();
     }
     // A caller that never waits for the GPU would otherwise fill its memory with batches.
     steps_.push_back(record_event(stream));
@@ -164,20 +119,42 @@ class GpuAssembler : public Assembler {
 
   void drain() override {
     if (uploads_.empty()) return;
-    C10_CUDA_CHECK(cudaEventSynchronize(latest_.get()));
+    C10_CUDA_CHECK(cudaEventSynchronize(uploads_.back().done.get()));
     release_finished();
   }
 
   void open_cache() override {
-    if (options_.nvjpeg != Nvjpeg::off) start_nvjpeg();
     PixelStore& store = feed_.store();
     if (store.gpu_ceiling() == 0) return;
     // This is for batches in flight, and for validation.
     const uint64_t needed =
-        feed_.memory().size() + (steps_ahead_ + 4) * batch_bytes_ + model_bytes() / 4;
+        feed_.memory().size() + (steps_ahead_ + 6) * batch_bytes_ + model_bytes() / 4;
     arena_.emplace(device_, store.gpu_ceiling(), needed);
     store.set_gpu_room(arena_->room());
+    reclaimable_.emplace([this] { return shrink_cache(); });
     log::debug(fmt::format("the pixel cache may take {} on the GPU", human_bytes(arena_->room())));
+  }
+
+  uint64_t shrink_cache() override {
+    if (!arena_) return 0;
+    std::vector<at::Tensor> blocks = arena_->give_up_half();
+    feed_.store().set_gpu_room(0);
+    if (blocks.empty()) return 0;
+    feed_.store().forget_on_gpu([&](const uint8_t* address) {
+      return std::ranges::any_of(blocks, [&](const at::Tensor& block) {
+        const auto* first = block.const_data_ptr<uint8_t>();
+        return address >= first && address < first + block.nbytes();
+      });
+    });
+    feed_.replan();
+    drain();
+    uint64_t bytes = 0;
+    for (const at::Tensor& block : blocks) bytes += block.nbytes();
+    blocks.clear();
+    release_gpu_cache();
+    log::info(
+        fmt::format("memory     the GPU is full, so the cache gives {} back", human_bytes(bytes)));
+    return bytes;
   }
 
  private:
@@ -188,15 +165,34 @@ class GpuAssembler : public Assembler {
     Event done;
   };
 
-  void start_nvjpeg() {
-    try {
-      if (!has_kernels()) throw Error("Ferry was built without nvcc");
-      for (int i = 0; i < kMaxDeviceDecoders; ++i) {
-        feed_.add_worker(make_nvjpeg_decoder(options_.nvjpeg, device_));
-      }
-    } catch (const Error& error) {
-      log::warn(fmt::format("data.nvjpeg is set, but {}; the CPU decodes alone", error.what()));
+  uint8_t* keep(size_t bytes) override { return arena_->allocate(bytes); }
+  uint8_t* staging(size_t bytes) override { return at_least(staging_, bytes); }
+  uint8_t* scratch(size_t bytes) override { return at_least(scratch_, bytes); }
+
+  Batch enqueue(HostBatch& host, Upload& upload) {
+    const bool is_planned = host.images == nullptr;
+    Transfer transfer = is_planned ? feed_.plan_transfer(host, *this) : Transfer();
+    const at::Tensor head = allocate_bytes(host.head_bytes, device_);
+    const bool has_pixels = !host.pages.empty() || !is_planned;
+    if (has_pixels) upload.begun = record_event(*stream_, true);
+    copy({{head.data_ptr(), host.head, host.head_bytes}}, cudaMemcpyHostToDevice);
+    copy(transfer.uploads, cudaMemcpyHostToDevice);
+    if (has_pixels) upload.copied = record_event(*stream_, true);
+    for (const Transfer::Round& round : transfer.rounds) {
+      copy(round.uploads, cudaMemcpyHostToDevice);
+      launch_jpegs(round.jobs, *stream_);
     }
+
+    Batch batch = unpack(host, head, options_, dtype_);
+    if (is_planned) run_kernels(host, head.data_ptr<uint8_t>(), batch);
+    latest_ = upload.done = record_event(*stream_);
+    if (!transfer.downloads.empty()) {
+      copy(transfer.downloads, cudaMemcpyDeviceToHost);
+      upload.done = record_event(*stream_);
+    }
+    if (arena_) feed_.store().set_gpu_room(arena_->room());
+    feed_.commit(host, std::move(transfer));
+    return batch;
   }
 
   // At most: the peak also counts another loader's cache.
@@ -214,8 +210,10 @@ class GpuAssembler : public Assembler {
                           human_bytes(ring.size()), cudaGetErrorString(cudaGetLastError())));
   }
 
-  void copy(void* target, const void* source, size_t bytes) const {
-    C10_CUDA_CHECK(cudaMemcpyAsync(target, source, bytes, cudaMemcpyHostToDevice, *stream_));
+  void copy(const std::vector<Transfer::Copy>& copies, cudaMemcpyKind kind) const {
+    for (const auto& [target, source, bytes] : copies) {
+      C10_CUDA_CHECK(cudaMemcpyAsync(target, source, bytes, kind, *stream_));
+    }
   }
 
   void release_finished() {
@@ -239,32 +237,6 @@ class GpuAssembler : public Assembler {
     return buffer.data_ptr<uint8_t>();
   }
 
-  // Each page goes straight to the cache, or else to the staging area.
-  void upload_pages(HostBatch& host) {
-    std::vector<uint8_t*> kept(host.pages.size());
-    size_t staged_bytes = 0;
-    for (size_t i = 0; i < kept.size(); ++i) {
-      if (host.pages[i].to_keep) kept[i] = arena_->allocate(host.pages[i].used);
-      if (kept[i] == nullptr) staged_bytes += host.pages[i].used;
-    }
-    std::vector<uint8_t*> addresses = kept;
-    uint8_t* staging = staged_bytes > 0 ? at_least(staging_, staged_bytes) : nullptr;
-    for (size_t i = 0; i < kept.size(); ++i) {
-      const Page& page = host.pages[i];
-      if (kept[i] == nullptr) addresses[i] = std::exchange(staging, staging + page.used);
-      copy(addresses[i], page.data, page.used);
-    }
-    for (int row = 0; row < host.size; ++row) {
-      const Placement& place = host.placements[row];
-      if (place.page < 0) continue;
-      host.plans[row].pixels = addresses[place.page] + place.crop_offset;
-      if (kept[place.page] == nullptr) continue;
-      feed_.store().kept_on_gpu(host.samples[row], kept[place.page] + place.image_offset,
-                                place.size);
-    }
-    if (arena_) feed_.store().set_gpu_room(arena_->room());
-  }
-
   void run_kernels(const HostBatch& host, const uint8_t* head, Batch& result) {
     const int channels = *options_.channels;
     const auto [width, height] = host.extent;
@@ -273,8 +245,7 @@ class GpuAssembler : public Assembler {
     if (host.ops != nullptr) {
       extras.ops = reinterpret_cast<const PixelOps*>(head + host.offset_of(host.ops));
     }
-    if (host.ops != nullptr || host.mix.share > 0)
-      extras.scratch = at_least(scratch_, 2 * inputs.numel());
+    if (host.ops != nullptr || host.mix.share > 0) extras.scratch = scratch(2 * inputs.numel());
     if (host.format.has_mask) {
       result.targets = at::empty({host.size, height, width}, result.targets.options());
       extras.mask_targets = result.targets.data_ptr<int64_t>();
@@ -305,6 +276,8 @@ class GpuAssembler : public Assembler {
   // How far the caller's stream had got at each of the last hand-overs.
   std::deque<Event> steps_;
   std::optional<GpuArena> arena_;
+  std::optional<Reclaimable> reclaimable_;
+  Stopwatch since_memory_check_;
   at::Tensor staging_;
   at::Tensor scratch_;
 };

@@ -1,6 +1,7 @@
 #include <ferry/loader/device/kernels.h>
 
 #include <ferry/kernels/augment.h>
+#include <ferry/kernels/jpeg.h>
 #include <ferry/loader/host/mask_options.h>
 
 namespace ferry::detail {
@@ -14,6 +15,10 @@ kernels::Dtype kernel_dtype(c10::ScalarType dtype) {
 }  // namespace
 
 bool has_kernels() { return true; }
+
+void launch_jpegs(const jpeg::JobList& jobs, CUstream_st* stream) {
+  kernels::decode_jpegs(jobs, stream);
+}
 
 void launch_planned(Unfinished batch, const PlannedExtras& extras, const KernelOutput& output) {
   const auto [pixel_bytes, ops, scratch, mask_targets] = extras;

@@ -22,6 +22,7 @@ void close_gaps(const FeedContext& context, HostBatch& batch) {
     std::memcpy(batch.target_at(to), batch.target_at(row), batch.target_bytes());
     batch.plans[to] = batch.plans[row];
     batch.placements[to] = batch.placements[row];
+    batch.jpegs[to] = batch.jpegs[row];
     if (!context.contents.images_in_head) continue;
     std::memcpy(batch.images + to * bytes, batch.images + row * bytes, bytes);
     if (!context.contents.format.has_mask) continue;

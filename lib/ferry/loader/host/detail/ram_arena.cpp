@@ -34,6 +34,11 @@ bool RamArena::has_room(size_t bytes) {
   return block_used_ + bytes <= block_size_ || used_ + bytes <= budget_locked();
 }
 
+uint64_t RamArena::room() {
+  const std::lock_guard lock(mutex_);
+  return block_size_ - block_used_ + budget_locked() - std::min<uint64_t>(*budget_, used_);
+}
+
 bool RamArena::open_block(size_t at_least) {
   if (used_ + at_least > budget_locked()) return false;
   const size_t bytes = std::max(at_least, std::min(kBlockBytes, *budget_ - used_));
@@ -58,7 +63,7 @@ std::shared_ptr<uint8_t> RamArena::allocate(size_t bytes) {
   const std::lock_guard lock(mutex_);
   if (block_used_ + bytes > block_size_ && !open_block(bytes)) return nullptr;
   uint8_t* piece = block_.get() + block_used_;
-  block_used_ += bytes;
+  block_used_ = std::min(block_size_, block_used_ + aligned(bytes));
   return {block_, piece};
 }
 

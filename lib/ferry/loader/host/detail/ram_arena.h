@@ -16,7 +16,9 @@ class RamArena {
   explicit RamArena(uint64_t ceiling) : ceiling_(ceiling) {}
 
   bool has_room(size_t bytes);
-  // Null when there is no room.
+  // In all, though perhaps not in one piece.
+  uint64_t room();
+  // It is aligned for any type, and null when there is no room.
   std::shared_ptr<uint8_t> allocate(size_t bytes);
 
   uint64_t budget();

@@ -93,8 +93,8 @@ void Ring::assign_head(HostBatch& batch, size_t number) const {
   batch.head_bytes = lay_out(options_, contents_, batch.head, batch);
 }
 
-Page Ring::take_page(size_t bytes, bool to_keep) {
-  Page page{.capacity = std::max(bytes, page_bytes_), .to_keep = to_keep};
+Page Ring::take_page(size_t bytes, Page::Use use) {
+  Page page{.capacity = std::max(bytes, page_bytes_), .use = use};
   if (bytes > page_bytes_ || free_.empty()) {
     page.own_memory = std::make_unique_for_overwrite<uint8_t[]>(page.capacity);
     page.data = page.own_memory.get();
@@ -106,20 +106,24 @@ Page Ring::take_page(size_t bytes, bool to_keep) {
   return page;
 }
 
-Placement Ring::place(HostBatch& batch, ImageView image, bool to_keep) {
-  const size_t bytes = image.packed_bytes();
-  std::unique_lock lock(mutex_);
+Ring::Piece Ring::take_piece(HostBatch& batch, size_t bytes, Page::Use use) {
+  const std::lock_guard lock(mutex_);
   auto page = std::ranges::find_if(batch.pages, [&](const Page& candidate) {
-    return candidate.to_keep == to_keep && candidate.used + bytes <= candidate.capacity;
+    return candidate.use == use && candidate.used + bytes <= candidate.capacity;
   });
-  if (page == batch.pages.end()) page = batch.pages.insert(page, take_page(bytes, to_keep));
+  if (page == batch.pages.end()) page = batch.pages.insert(page, take_page(bytes, use));
   const size_t offset = std::exchange(page->used, page->used + bytes);
-  const Placement placement{static_cast<int>(page - batch.pages.begin()), offset, offset,
-                            image.size};
-  uint8_t* target = page->data + offset;
-  lock.unlock();
-  image.copy_to(target);
-  return placement;
+  return {static_cast<int>(page - batch.pages.begin()), offset, page->data + offset};
+}
+
+Placement Ring::place(HostBatch& batch, ImageView image, Page::Use use) {
+  const Piece piece = take_piece(batch, image.packed_bytes(), use);
+  image.copy_to(piece.data);
+  return {piece.page, piece.offset, piece.offset, image.size};
+}
+
+uint8_t* Ring::reserve(HostBatch& batch, size_t bytes, Page::Use use) {
+  return take_piece(batch, aligned(bytes), use).data;
 }
 
 void Ring::reclaim_pages(HostBatch& batch) {

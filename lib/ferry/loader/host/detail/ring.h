@@ -46,11 +46,19 @@ class Ring {
 
   // Copies `image` into one of the batch's pages, from any thread. It never waits: past the
   // ring's end it takes ordinary memory.
-  Placement place(HostBatch& batch, ImageView image, bool to_keep);
+  Placement place(HostBatch& batch, ImageView image, Page::Use use);
+  // The same for bytes that the caller writes. They are aligned for any type.
+  uint8_t* reserve(HostBatch& batch, size_t bytes, Page::Use use);
   void reclaim_pages(HostBatch& batch);
 
  private:
-  Page take_page(size_t bytes, bool to_keep);
+  struct Piece {
+    int page;
+    size_t offset;
+    uint8_t* data;
+  };
+  Page take_page(size_t bytes, Page::Use use);
+  Piece take_piece(HostBatch& batch, size_t bytes, Page::Use use);
 
   const LoaderOptions& options_;
   const Contents contents_;

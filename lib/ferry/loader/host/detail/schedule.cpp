@@ -16,8 +16,7 @@ namespace {
 // A claim should take about this long: one sample that needs decoding, or a whole batch that is on
 // the GPU already, for which waking a second thread would cost more than it saves.
 constexpr double kClaimSeconds = 200e-6;
-// A GPU decodes quickly only many files at once.
-constexpr int kRowsForDevice = 128;
+
 constexpr std::chrono::milliseconds kPollInterval{50};
 constexpr std::chrono::seconds kPatienceAtExit{2};
 
@@ -31,7 +30,7 @@ Schedule::Schedule(std::shared_ptr<const Dataset> dataset, const LoaderOptions& 
       started_(split == Split::training),
       warming_(started_ && delivery == Delivery::planned && *options.prefetch > 0),
       times_{.workers = *options.workers},
-      current_samples_(*options.workers + kMaxDeviceDecoders) {
+      current_samples_(*options.workers) {
   for (Slot& slot : slots_) {
     context.ring.assign_head(slot, free_.size());
     free_.push_back(&slot);
@@ -49,7 +48,8 @@ bool Schedule::may_claim_rows() const {
   const bool must_open = open_.empty() || open_.back()->claimed == open_.back()->size;
   if (must_open && free_.empty()) return false;
   const auto ahead = static_cast<int>(open_.size()) - (must_open ? 0 : 1);
-  if (consumer_waits_ && ahead == 0) return true;
+  // The next batch is made even without pages, since the one that has them may be needed first.
+  if (ahead == 0 && (consumer_waits_ || *context.options.prefetch > 0)) return true;
   return ahead < *context.options.prefetch && context.ring.has_spare_pages();
 }
 
@@ -63,6 +63,7 @@ void Schedule::open_batch() {
   slot.size = slot.claimed = slot.finished = 0;
   slot.abandoned = slot.is_large = false;
   slot.error = nullptr;
+  slot.whole_jpeg_bytes = 0;
   const size_t first = slot.position.batch * context.options.batch_size;
   try {
     if (order_epoch_ != slot.position.epoch) {
@@ -71,12 +72,14 @@ void Schedule::open_batch() {
           context.options.batch_size);
       order_epoch_ = slot.position.epoch;
       const CacheUse use = context.store.use();
-      if (use.gpu + use.ram < use.total)
+      if (use.gpu + use.ram + use.gpu_files + use.ram_files < use.total) {
         context.dataset->will_read(std::span(order_).subspan(first));
+      }
     }
     const size_t rows = std::min<size_t>(context.options.batch_size, order_.size() - first);
     slot.samples.assign(&order_[first], &order_[first] + rows);
     slot.placements.resize(rows);
+    slot.jpegs.assign(rows, std::nullopt);
     slot.size = static_cast<int>(rows);
     next_to_warm_ = std::max(next_to_warm_, first + rows);
   } catch (...) {
@@ -85,34 +88,46 @@ void Schedule::open_batch() {
 }
 
 std::optional<Schedule::Claim> Schedule::claim(int rows) {
+  if (!to_store_.empty()) {
+    Slot* slot = to_store_.front();
+    const Claim claim{Claim::Work::store, slot, slot->claimed++};
+    if (slot->claimed == slot->size) to_store_.pop_front();
+    return claim;
+  }
   if (!may_claim_rows()) {
     if (!may_warm()) return std::nullopt;
-    return Claim{.count = 1, .sample = order_[next_to_warm_++]};
+    return Claim{.work = Claim::Work::warm, .sample = order_[next_to_warm_++]};
   }
   if (open_.empty() || open_.back()->claimed == open_.back()->size) open_batch();
   Slot* slot = open_.back();
-  Claim claim{slot, slot->claimed, std::min(rows, slot->size - slot->claimed)};
+  // Workers that keep up finish each new batch before the next one is taken.
+  const Claim claim{.work = Claim::Work::fill,
+                    .slot = slot,
+                    .first = slot->claimed,
+                    .count = std::min(rows, slot->size - slot->claimed),
+                    .is_behind = consumer_waits_ || taken_since_idle_ > 1};
   slot->claimed += claim.count;
   return claim;
 }
 
-std::exception_ptr Schedule::run(Claim& claim, SampleMaker& maker, int worker) {
+std::exception_ptr Schedule::run(const Claim& claim, SampleMaker& maker, int worker) {
   std::exception_ptr error;
   std::atomic<uint32_t>& current = current_samples_[worker];
   try {
-    if (claim.slot == nullptr) {
+    if (claim.work == Claim::Work::warm) {
       current = claim.sample;
       if (!maker.warm(claim.sample)) stop_warming();
+    } else if (claim.work == Claim::Work::store) {
+      const ReturnedImage& image = claim.slot->returned[claim.first];
+      context.store.keep(image.sample, image.tier, image.pixels);
     } else {
       for (int row = claim.first; row < claim.first + claim.count && !quitting_; ++row) {
         current.store(claim.slot->samples[row], std::memory_order_relaxed);
-        maker.fill(*claim.slot, row);
+        maker.fill(*claim.slot, row, claim.is_behind);
       }
-      claim.device_pixels = maker.decode_deferred(*claim.slot);
     }
   } catch (...) {
     error = std::current_exception();
-    maker.drop_deferred();
   }
   current = kNoSample;
   return error;
@@ -121,13 +136,16 @@ std::exception_ptr Schedule::run(Claim& claim, SampleMaker& maker, int worker) {
 void Schedule::settle(const Claim& claim, const std::exception_ptr& error) {
   ++claims_settled_;
   Slot* slot = claim.slot;
-  if (slot == nullptr) {
-    // The failure will come again when a batch needs that sample.
+  // Outside a batch, a failure is left to come again when a batch needs that sample.
+  if (claim.work == Claim::Work::warm) {
     if (error) warming_ = false;
     return;
   }
   slot->finished += claim.count;
-  if (claim.device_pixels) slot->device_pixels.push_back(claim.device_pixels);
+  if (claim.work == Claim::Work::store) {
+    if (slot->finished == slot->size) recycle(*slot);
+    return;
+  }
   if (error && !slot->error) {
     slot->error = error;
     slot->size = slot->claimed;
@@ -136,18 +154,19 @@ void Schedule::settle(const Claim& claim, const std::exception_ptr& error) {
   if (consumer_waits_ && is_ready()) work_done_.notify_one();
 }
 
-void Schedule::work(int worker, DeviceDecoder* decoder) {
-  SampleMaker maker(context, decoder);
+void Schedule::work(int worker) {
+  SampleMaker maker(context);
   int rows = 1;
   std::unique_lock lock(mutex_);
   while (!quitting_) {
     std::optional<Claim> mine = claim(rows);
     if (!mine) {
+      if (is_ready()) taken_since_idle_ = 0;
       work_to_do_.wait(lock);
       continue;
     }
     // Each worker wakes the next, for as long as there is work to share.
-    const bool wake_another = may_claim_rows() || may_warm();
+    const bool wake_another = has_work();
     ++busy_workers_;
     lock.unlock();
     if (wake_another) work_to_do_.notify_one();
@@ -157,7 +176,6 @@ void Schedule::work(int worker, DeviceDecoder* decoder) {
     const double seconds = working.seconds();
     const double fitting = kClaimSeconds * mine->count / std::max(seconds, 1e-9);
     rows = static_cast<int>(std::clamp<double>(fitting, 1, std::min(2 * rows, 1 << 16)));
-    if (mine->device_pixels) rows = kRowsForDevice;
 
     lock.lock();
     const double reading = maker.take_reading_seconds();
@@ -178,7 +196,8 @@ bool Schedule::quit() {
 
 void Schedule::recycle(Slot& slot) {
   context.ring.reclaim_pages(slot);
-  slot.device_pixels.clear();
+  slot.returned.clear();
+  context.store.promise_gpu_room(-slot.promised_bytes.exchange(0));
   slot.large_image.reset();
   free_.push_back(&slot);
 }
@@ -215,6 +234,12 @@ void Schedule::seek(Position position) {
   const std::lock_guard lock(mutex_);
   if (position != (open_.empty() ? next_to_open_ : open_.front()->position)) restart_at(position);
   started_ = true;
+  work_to_do_.notify_one();
+}
+
+void Schedule::replan() {
+  const std::lock_guard lock(mutex_);
+  restart_at(open_.empty() ? next_to_open_ : open_.front()->position);
   work_to_do_.notify_one();
 }
 
@@ -276,6 +301,7 @@ HostBatch& Schedule::take() {
     lock.lock();
   }
   open_.pop_front();
+  taken_since_idle_ = std::min(taken_since_idle_ + 1, 2);
   const bool wake = may_claim_rows();
   lock.unlock();
   if (wake) work_to_do_.notify_one();
@@ -285,9 +311,16 @@ HostBatch& Schedule::take() {
 
 void Schedule::release(HostBatch& batch) {
   std::unique_lock lock(mutex_);
-  const bool had_work = may_claim_rows();
-  recycle(static_cast<Slot&>(batch));
-  const bool wake = !had_work && may_claim_rows();
+  const bool had_work = has_work();
+  auto& slot = static_cast<Slot&>(batch);
+  if (slot.returned.empty()) {
+    recycle(slot);
+  } else {
+    slot.size = static_cast<int>(slot.returned.size());
+    slot.claimed = slot.finished = 0;
+    to_store_.push_back(&slot);
+  }
+  const bool wake = !had_work && has_work();
   lock.unlock();
   if (wake) work_to_do_.notify_one();
 }

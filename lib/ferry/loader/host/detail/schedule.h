@@ -21,7 +21,7 @@ class Schedule {
            Delivery delivery);
 
   // The body of a worker's thread; returns after `quit`.
-  void work(int worker, DeviceDecoder* decoder);
+  void work(int worker);
   // Returns whether every worker had left its sample within a few seconds.
   bool quit();
 
@@ -30,6 +30,7 @@ class Schedule {
   void share(Share share);
   Position position() const;
   void seek(Position position);
+  void replan();
   bool ready() const;
   HostBatch& take();
   void release(HostBatch& batch);
@@ -46,19 +47,23 @@ class Schedule {
     std::exception_ptr error;
   };
 
-  // Rows of a batch; or without one, the sample to warm.
   struct Claim {
+    // To fill rows of a batch, to store images that came back with one, or to warm a sample.
+    enum class Work { fill, store, warm };
+
+    Work work;
     Slot* slot = nullptr;
     int first = 0;
-    int count = 0;
+    int count = 1;
     uint32_t sample = 0;
-    std::shared_ptr<const void> device_pixels;
+    bool is_behind = false;
   };
 
   // These need the lock.
   Position after(Position position) const;
   bool may_claim_rows() const;
   bool may_warm() const;
+  bool has_work() const { return !to_store_.empty() || may_claim_rows() || may_warm(); }
   std::optional<Claim> claim(int rows);
   void open_batch();
   void restart_at(Position position);
@@ -68,7 +73,7 @@ class Schedule {
   void wait_until_ready(std::unique_lock<std::mutex>& lock);
   [[noreturn]] void throw_stalled() const;
 
-  std::exception_ptr run(Claim& claim, SampleMaker& maker, int worker);
+  std::exception_ptr run(const Claim& claim, SampleMaker& maker, int worker);
 
   mutable std::mutex mutex_;
   std::condition_variable work_to_do_;
@@ -80,6 +85,8 @@ class Schedule {
   std::vector<Slot*> free_;
   // Opened and not yet taken, oldest first.
   std::deque<Slot*> open_;
+  // Released, with images that no worker has claimed yet.
+  std::deque<Slot*> to_store_;
   Position next_to_open_;
   // Of this process's share alone.
   std::vector<uint32_t> order_;
@@ -87,6 +94,8 @@ class Schedule {
 
   bool started_;
   bool consumer_waits_ = false;
+  // How many batches have been taken since a worker last found nothing to do.
+  int taken_since_idle_ = 2;
   std::atomic<bool> warming_;
   size_t next_to_warm_ = 0;
   std::atomic<bool> quitting_ = false;

@@ -1,0 +1,42 @@
+#pragma once
+
+#include <ATen/core/Tensor.h>
+
+#include <cstdint>
+#include <vector>
+
+#include <ferry/doctor/gpu_limits.h>
+
+namespace ferry::detail {
+
+at::Tensor allocate_bytes(size_t bytes, at::Device device);
+
+// The GPU's tier of the cache. It grows in blocks, and never into the headroom, of which `needed`
+// is the part that the run is known to use.
+class GpuArena {
+ public:
+  GpuArena(at::Device device, uint64_t ceiling, uint64_t needed);
+
+  uint64_t room() const { return unallocated_ + left_in_block_; }
+  // Returns null when it is full, and from then on has no room.
+  uint8_t* allocate(size_t bytes);
+
+  // Whether it has blocks, while the model or another program has used up nearly all the headroom.
+  bool is_in_the_way() const;
+  // Parts with at least half of its memory, and takes no more.
+  std::vector<at::Tensor> give_up_half();
+
+ private:
+  uint64_t memory_left() const;
+  uint64_t spare() const;
+  bool open_block(uint64_t at_least);
+
+  at::Device device_;
+  doctor::FreeGpuMemory free_;
+  uint64_t headroom_;
+  uint64_t unallocated_;
+  uint64_t left_in_block_ = 0;
+  std::vector<at::Tensor> blocks_;
+};
+
+}  // namespace ferry::detail
