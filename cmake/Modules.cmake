@@ -43,8 +43,8 @@ endfunction()
 
 function(ferry_glob_sources out)
   file(GLOB_RECURSE sources CONFIGURE_DEPENDS RELATIVE "${CMAKE_CURRENT_SOURCE_DIR}" *.cpp *.cu)
-  # The loader's host side is a module of its own, which needs no libtorch.
-  list(FILTER sources EXCLUDE REGEX "^host/")
+  # The loader's two sides are modules of their own, which need no libtorch.
+  list(FILTER sources EXCLUDE REGEX "^(host|device)/")
   if(FERRY_WITH_CUDA)
     list(FILTER sources EXCLUDE REGEX "(^|/)no_cuda/")
   else()
@@ -72,8 +72,8 @@ endfunction()
 set(FERRY_MODULES base command_line config platform formats image net staging data augment loader/host
   run report check doctor)
 if(FERRY_WITH_TORCH)
-  list(APPEND FERRY_MODULES kernels tensor ops loader optim dist train models weights graph tasks
-    experiment evaluate commands)
+  list(APPEND FERRY_MODULES kernels loader/device tensor ops loader optim dist train graph models weights
+    tasks experiment evaluate commands)
 endif()
 
 # These work on every byte or pixel. The rest only direct the work, so they are optimised less.

@@ -57,7 +57,7 @@ set_property(DIRECTORY APPEND PROPERTY TEST_INCLUDE_FILES "${CMAKE_CURRENT_BINAR
 
 set(suites ${FERRY_MODULES} setup)
 if(FERRY_WITH_TORCH)
-  list(APPEND suites cli examples package)
+  list(APPEND suites cli examples package python)
 endif()
 list(REMOVE_DUPLICATES suites)
 ferry_add_folders("${CMAKE_CURRENT_SOURCE_DIR}" ${suites})

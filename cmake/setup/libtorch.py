@@ -20,6 +20,7 @@ DEFAULT_INDEX = "https://download.pytorch.org/whl"
 SIZES = {"cpu": (0.2, 0.8), "cu126": (3.5, 6.0), "cu128": (4.0, 6.5), "cu130": (2.6, 4.2)}
 # The extras of cuda-toolkit that compiling takes. CUDA 12's `nvcc` has headers but no compiler.
 TO_COMPILE = ("cccl", "crt", "nvcc", "nvvm")
+NANOBIND = ("nanobind==3.1.0", "nanobind-backend==1.0.0")
 TO_CROSS_CHECK = (
     *("numpy", "onnx", "onnxruntime", "pillow", "pycocotools", "pytest"),
     *("safetensors", "scikit-learn", "tensorboard", "tifffile", "transformers==5.27.1"),
@@ -109,7 +110,7 @@ class Wheel:
         """What `import torch` and the tests need. Triton is left out: nothing tested compiles."""
         needs = self.venv.requirements_of("torch")
         plain = [need for need in needs if not need.startswith(("nvidia", "cuda-", "triton"))]
-        self.venv.provide([*plain, *TO_CROSS_CHECK, "pyyaml"], "400 MB")
+        self.venv.provide([*plain, *TO_CROSS_CHECK, *NANOBIND, "pyyaml"], "400 MB")
         if self.build == ON_PYPI:
             self.venv.provide(TENSORRT, "250 MB")
         if self.venv.missing([f"torchvision=={TORCHVISION}"]):

@@ -111,6 +111,8 @@ class Setup:
         if found:
             python = found.wheel.venv.python if found.wheel else os.environ.get("FERRY_PYTHON", "")
             options["FERRY_PYTHON"] = str(python)
+            has_nanobind = found.wheel and not found.wheel.venv.missing(libtorch.NANOBIND)
+            options["FERRY_BUILD_PYTHON"] = "ON" if with_tests and has_nanobind else "OFF"
             options["FERRY_TORCH_ROOT"] = str(found.root)
             if found.architectures:
                 options["CMAKE_CUDA_ARCHITECTURES"] = ";".join(map(str, found.architectures))

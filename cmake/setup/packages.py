@@ -39,7 +39,15 @@ TO_BUILD = (
     "python3-venv",
     "zlib1g-dev",
 )
-TO_TEST = ("catch2|libcatch2-dev", "fuse3", "iproute2", "libfuse3-dev", "procps", "zstd")
+TO_TEST = (
+    "catch2|libcatch2-dev",
+    "fuse3",
+    "iproute2",
+    "libfuse3-dev",
+    "procps",
+    "python3-dev",
+    "zstd",
+)
 TO_PACK = ("ca-certificates", "ccache", "libcsv-dev", "libprotozero-dev", "python3-venv")
 TO_LINT = ("git",)
 

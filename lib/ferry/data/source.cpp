@@ -9,6 +9,7 @@
 #include <ferry/base/error.h>
 #include <ferry/base/hash.h>
 #include <ferry/base/locations.h>
+#include <ferry/base/log.h>
 #include <ferry/base/random.h>
 #include <ferry/base/text.h>
 #include <ferry/config/keys.h>
@@ -16,6 +17,7 @@
 #include <ferry/data/layouts/checks.h>
 #include <ferry/data/layouts/readers.h>
 #include <ferry/data/layouts/summary.h>
+#include <ferry/data/listed_source.h>
 #include <ferry/image/decode.h>
 #include <ferry/staging/names.h>
 #include <ferry/staging/root.h>
@@ -239,6 +241,34 @@ void declare(Keys& keys, SourceOptions& options) {
                              {"background", MissingMasks::background}});
   keys.with(kMayChange | kFromData).add("ignore", options.ignore);
   keys.with(kMayChange).add("val_every_class", options.val_every_class);
+}
+
+Source detail::open_listed_source(const SourceOptions& options,
+                                  const std::vector<ListedFile>& files,
+                                  std::vector<std::string> classes) {
+  const std::filesystem::path root = find_root(options.root).path;
+  const Origin origin = open_folder(root, root, staging_of(options), {.keep_hidden = true});
+  Layout layout{.kind = "listed files", .classes = std::move(classes)};
+  for (const ListedFile& file : files) {
+    const std::optional<uint32_t> item = origin.files->find(file.path);
+    if (!item) {
+      throw InputError(origin.shown(file.path) + " is a sample, but is gone or is not an image",
+                       "remove it from the dataset; files such as `._*` and folders such as "
+                       "`.ipynb_checkpoints` are left by other programs");
+    }
+    layout.train.push_back({*item, file.label});
+  }
+  if (files.empty()) throw InputError("the dataset under " + root.string() + " has no samples");
+  if (!origin.staging_note.empty()) log::info("staging    " + origin.staging_note);
+  start_staging(origin, layout);
+  const uint64_t fingerprint = fingerprint_of(origin, layout);
+  const std::string key = Machine().resolve(root).string() + " (listed)";
+  return {
+      .train = std::make_shared<SplitDataset>(origin, layout, layout.train, Urgency::training, key),
+      .classes = layout.classes,
+      .root = root,
+      .stage = origin.stage,
+      .fingerprint = fingerprint};
 }
 
 Source open_source(const SourceOptions& options) {

@@ -60,7 +60,8 @@ Json preprocessing_of(const LoaderOptions& options) {
 }  // namespace
 
 ModelShape TrainedModel::export_onnx(const fs::path& file, Size size) const {
-  if (model_entry(settings_.model.name).has_file) {
+  if (const ModelEntry& entry = model_entry(settings_.model.name);
+      entry.has_file && !entry.is_graph) {
     throw InputError("a TorchScript model is exported from Python",
                      "load " + weights_.string() +
                          " into it with safetensors.torch.load_file, and call torch.onnx.export");

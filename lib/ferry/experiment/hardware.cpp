@@ -13,6 +13,7 @@
 #include <ferry/base/text.h>
 #include <ferry/dist/ranks.h>
 #include <ferry/doctor/gpu_limits.h>
+#include <ferry/loader/host/feed.h>
 #include <ferry/models/entry.h>
 #include <ferry/models/layout.h>
 #include <ferry/platform/environment.h>
@@ -86,7 +87,8 @@ Hardware::Hardware(const Settings& asked, const Group& group)
   const bool names_card = asked.device.starts_with("cuda:");
   precision_ = resolve_precision(asked.train.precision, device_);
   // A graph would freeze whatever the user's own code computes on the host.
-  const bool all_built_in = model_entry(asked.model.name).is_built_in &&
+  const ModelEntry& model = model_entry(asked.model.name);
+  const bool all_built_in = (model.is_built_in || model.is_graph) &&
                             asked.task_type().traits.is_built_in &&
                             !asked.task_options.has_registered_loss;
   uses_graph_ = device_.is_cuda() && asked.train.cuda_graph.value_or(all_built_in);
@@ -171,14 +173,7 @@ void Hardware::connect_ranks() {
 }
 
 LoaderOptions Hardware::share_of_host(LoaderOptions options) const {
-  const int ranks = ranks_of(group_).local_size();
-  if (ranks == 1) return options;
-  // As a Loader chooses them when it has the host to itself.
-  const int cores = usable_cores() / ranks / (device_.is_cuda() ? 1 : 2);
-  if (!options.workers) options.workers = std::clamp(cores, 2, 32);
-  const double half_of_ram = static_cast<double>(read_memory().available) / 2 / 0x1p30;
-  if (!options.cache_ram_gib) options.cache_ram_gib = half_of_ram / ranks;
-  return options;
+  return ferry::share_of_host(std::move(options), ranks_of(group_).local_size(), device_.is_cuda());
 }
 
 }  // namespace ferry

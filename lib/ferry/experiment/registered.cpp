@@ -9,6 +9,7 @@
 #include <ferry/data/dataset_view.h>
 #include <ferry/data/hold_out.h>
 #include <ferry/loader/tensor_batches.h>
+#include <ferry/models/entry.h>
 #include <ferry/tasks/task_type.h>
 #include <ferry/tensor/batch_tensors.h>
 #include <ferry/tensor/state.h>
@@ -152,7 +153,8 @@ bool is_known_name(const std::string& key, const std::string& name) {
     const std::vector<std::string>& own = task_types().at(task)->traits.loss_names;
     if (key == "loss.name") names.insert(names.end(), own.begin(), own.end());
   }
-  return std::ranges::count(names, name) > 0 || (key == "model.name" && name == "torchscript");
+  return std::ranges::count(names, name) > 0 ||
+         (key == "model.name" && (name == "torchscript" || name == kExportedModel));
 }
 
 Task make_registered_loss(const Choice& loss, const ModelShape& shape) {

@@ -76,6 +76,20 @@ bool splits_exactly(const Settings& settings, const TrainingTargets& targets) {
                                                    : options.loss.class_weights.empty();
 }
 
+void fit_to_input(const FixedInput& input, Settings& settings) {
+  LoaderOptions& loader = settings.loader;
+  if (!loader.channels && input.channels > 0) loader.channels = input.channels;
+  if (!loader.mean && !input.mean.empty()) loader.mean = input.mean;
+  if (!loader.std && !input.std.empty()) loader.std = input.std;
+  if (input.height == 0) return;
+  if (!loader.image_size) {
+    loader.image_size = input.height;
+    if (input.width != input.height) loader.image_width = input.width;
+  }
+  int& window = settings.task_options.window;
+  if (settings.source.masks) window = std::clamp(std::max(input.height, input.width), 32, window);
+}
+
 // A segmenter's size and crop follow its data, whatever its encoder was trained on.
 void fit_loader(Settings& settings, const Source& images, const ModelCard& card) {
   LoaderOptions& loader = settings.loader;
@@ -136,9 +150,8 @@ ResolvedSettings resolve(const Settings& asked, const Source& images, const Weig
     }
     fit_to_weights(*weights, loader, settings.model);
   }
-  if (const auto& channels = model_entry(asked.model.name).channels; channels && !loader.channels) {
-    loader.channels = channels(asked.model);
-  }
+  if (const auto& input = model_entry(asked.model.name).input)
+    fit_to_input(input(asked.model), settings);
   asked.task_type().suggest(loader.augment);
   const bool has_masks = images.train->has_masks();
   if (has_masks && loader.masks.names.empty()) loader.masks.names = images.classes;

@@ -1,1 +1,1 @@
-ferry_module(graph USES tensor)
+ferry_module(graph USES ops)

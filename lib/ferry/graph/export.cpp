@@ -24,7 +24,9 @@ using detail::Trace;
 // While it lives, notes the operators that this thread calls, but not those that they call.
 class Recorder {
  public:
-  Recorder(const Model& model, const at::Tensor& input) {
+  // With `follows_repeats`, a constant that is expanded to the batch size counts as varying.
+  Recorder(const Model& model, const at::Tensor& input, bool follows_repeats)
+      : follows_repeats_(follows_repeats) {
     for (const auto& [name, tensor] : model.state()) {
       if (tensor.defined()) weight_names_[tensor.unsafeGetTensorImpl()] = name;
     }
@@ -89,15 +91,45 @@ class Recorder {
     const auto inputs = function.inputs();
     // The result of any other call is a constant.
     if (std::none_of(inputs.begin(), inputs.end(), [&](auto& value) { return varies(value); })) {
+      if (repeats_over_batch(function)) {
+        call_ = {"repeat_over_batch", {operand_of(inputs[0].toTensor()), trace_.input}};
+      }
       return;
     }
     call_ = {.name = function.name()};
     for (const c10::IValue& value : inputs) call_->arguments.push_back(argument_of(value));
   }
 
+  bool repeats_over_batch(const at::RecordFunction& function) const {
+    const std::string_view name = function.name();
+    if (!follows_repeats_ || (name != "aten::expand" && name != "aten::repeat")) return false;
+    const at::Tensor& constant = function.inputs()[0].toTensor();
+    const std::vector<int64_t> sizes = function.inputs()[1].toIntVector();
+    return !sizes.empty() && sizes[0] % trace_.input.shape[0] == 0 && sizes[0] > 0 &&
+           (constant.dim() < std::ssize(sizes) || constant.size(0) == 1);
+  }
+
+  // Records `unbind`, `chunk` and `split` as one cut for each part.
+  void end_in_parts(const std::vector<at::Tensor>& parts) {
+    const bool drops_axis = call_->name == "aten::unbind";
+    const Argument axis = call_->arguments.back();
+    const Operand whole = std::get<Operand>(call_->arguments[0]);
+    int64_t start = 0;
+    for (const at::Tensor& part : parts) {
+      const Operand result = follow(part, "result/" + std::to_string(trace_.calls.size()));
+      trace_.calls.push_back(
+          {drops_axis ? "aten::select" : "aten::narrow", {whole, axis, start}, result});
+      start += drops_axis ? 1 : part.size(std::get<int64_t>(axis));
+    }
+  }
+
   void end(const at::RecordFunction& function) {
     if (!call_) return;
     const std::vector<c10::IValue>& outputs = function.outputs();
+    const std::string& name = call_->name;
+    if (name == "aten::unbind" || name == "aten::chunk" || name.starts_with("aten::split")) {
+      return end_in_parts(outputs[0].toTensorVector());
+    }
     if (outputs.size() == 1 && outputs[0].isTensor() &&
         outputs[0].toTensor().scalar_type() == at::kFloat) {
       const at::Tensor& result = outputs[0].toTensor();
@@ -153,9 +185,10 @@ class Recorder {
                                  ? weight->second
                                  : "constant/" + std::to_string(trace_.constants.size());
     trace_.constants.merge(snapshot({{name, tensor.to(at::kFloat)}}));
-    return {name, tensor.sizes().vec()};
+    return {name, tensor.sizes().vec(), tensor.scalar_type() == at::kBool};
   }
 
+  const bool follows_repeats_;
   Trace trace_;
   std::map<const c10::TensorImpl*, std::string> weight_names_;
   std::map<const c10::TensorImpl*, Followed> followed_;
@@ -166,12 +199,12 @@ class Recorder {
 };
 
 onnx::Graph graph_for_batch(const Model& model, std::vector<int64_t> shape, int64_t batch,
-                            const detail::GraphOutput& output) {
+                            const detail::GraphOutput& output, bool follows_repeats) {
   shape.insert(shape.begin(), batch);
   at::Tensor input = at::zeros(shape);
   if (input.dim() == 4 && model.uses_channels_last())
     input = input.contiguous(at::MemoryFormat::ChannelsLast);
-  Recorder recorder(model, input);
+  Recorder recorder(model, input, follows_repeats);
   const at::Tensor scores = model.forward(input);
   return translate(recorder.finish(output.finish ? output.finish(scores) : scores), output.name);
 }
@@ -200,14 +233,16 @@ void detail::export_graph(const Model& model, const std::vector<int64_t>& sample
   const Autocast off(at::kCPU, at::kFloat);
   model.to(at::kCPU);
   model.set_training(false);
-  onnx::Graph graph = graph_for_batch(model, sample_shape, 2, output);
-  // A recording cannot tell the batch size from any other number, but two can.
-  if (!are_alike(graph, graph_for_batch(model, sample_shape, 3, output))) {
-    throw Error("cannot export a model whose operators change with the batch size, or at random",
-                "let broadcasting repeat a tensor over the batch, and keep the batch first");
+  for (const bool follows_repeats : {false, true}) {
+    // A recording cannot tell the batch size from any other number, but two can.
+    onnx::Graph graph = graph_for_batch(model, sample_shape, 2, output, follows_repeats);
+    if (!are_alike(graph, graph_for_batch(model, sample_shape, 3, output, follows_repeats)))
+      continue;
+    graph.metadata = metadata;
+    return write_atomically(file, onnx::serialize(graph));
   }
-  graph.metadata = metadata;
-  write_atomically(file, onnx::serialize(graph));
+  throw Error("cannot export a model whose operators change with the batch size, or at random",
+              "let broadcasting repeat a tensor over the batch, and keep the batch first");
 }
 
 }  // namespace ferry

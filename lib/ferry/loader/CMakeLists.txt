@@ -1,1 +1,1 @@
-ferry_module(loader USES loader_host kernels tensor LINKS ferry_doctor)
+ferry_module(loader USES loader_host loader_device tensor)

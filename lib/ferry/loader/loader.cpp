@@ -8,7 +8,7 @@
 
 #include <ferry/augment/apply.h>
 #include <ferry/base/error.h>
-#include <ferry/loader/device/assembler.h>
+#include <ferry/loader/assembler.h>
 #include <ferry/loader/device/kernels.h>
 #include <ferry/loader/host/pixel_store.h>
 #include <ferry/tensor/gpu_reclaim.h>

@@ -1,4 +1,5 @@
-// What Ferry knows of a model before it makes one, be it built in, registered or scripted.
+// What Ferry knows of a model before it makes one, be it built in, registered, exported or
+// scripted.
 #pragma once
 
 #include <functional>
@@ -14,6 +15,17 @@ namespace ferry {
 // The value of `model.name` that leaves the choice to `model.weights`.
 constexpr const char* kModelOfWeights = "auto";
 
+constexpr const char* kExportedModel = "exported";
+
+// What a model from a file says of its inputs. Zero and empty mean that it does not say.
+struct FixedInput {
+  int channels = 0;
+  int height = 0;
+  int width = 0;
+  std::vector<double> mean;
+  std::vector<double> std;
+};
+
 struct ModelEntry {
   // Unset: it may serve any task.
   std::optional<ModelKind> kind;
@@ -22,12 +34,13 @@ struct ModelEntry {
   bool has_small_stem = false;
   // Otherwise it is the user's code, which a CUDA graph captures only if they ask.
   bool is_built_in = true;
+  // Whether it is the user's, but only a list of operators, which can be captured and exported.
+  bool is_graph = false;
   // Whether it is loaded from `model.file`.
   bool has_file = false;
   // Names the keys under `model.options`.
   std::function<void(Keys&, std::any&)> declare_options;
-  // Returns the number of input channels, if the model fixes it.
-  std::function<std::optional<int>(const ModelOptions&)> channels;
+  std::function<FixedInput(const ModelOptions&)> input;
   // What tells its weights from those of any other model: the first dimension of some tensors,
   // which is 0 for one that it must lack.
   std::map<std::string, int64_t> signature;

@@ -27,6 +27,7 @@ static ModelTable built_in_models() {
   FERRY_MODELS(vision_transformers);
   FERRY_MODELS(unets);
   FERRY_MODELS(deeplab);
+  FERRY_MODELS(exported);
   const auto refuse = [](const ModelOptions&, const ModelShape&) -> Model {
     throw InputError(
         "model.name=auto takes the model from `model.weights`, and there are none here",
@@ -72,7 +73,9 @@ bool follows_weights(const std::string& name) {
 
 std::vector<std::string> model_names() {
   std::vector<std::string> names = models().names();
-  std::erase_if(names, follows_weights);
+  std::erase_if(names, [](const std::string& name) {
+    return follows_weights(name) || model_entry(name).has_file;
+  });
   return names;
 }
 
@@ -92,10 +95,12 @@ void declare(Keys& keys, ModelOptions& options) {
   }
   keys.with(detail::kMayChange | detail::kPerHost).add("file", options.file);
   if (entry.has_file && options.file.empty()) {
-    keys.reject("name", "is torchscript, which needs `model.file`",
-                "set it to a file that torch.jit.script(model).save(FILE) wrote");
+    const char* writer = entry.is_graph ? "ferry.export_model(model, example, FILE)"
+                                        : "torch.jit.script(model).save(FILE)";
+    keys.reject("name", "is " + options.name + ", which needs `model.file`",
+                c10::str("set it to a file that ", writer, " wrote"));
   } else if (!entry.has_file && !options.file.empty()) {
-    keys.reject("file", "is only for model.name=torchscript",
+    keys.reject("file", "is only for model.name=torchscript or model.name=exported",
                 "set that too; for weights alone, give model.weights");
   }
   keys.with(detail::kTrainingOnly).add("drop_path", options.drop_path, Range::fraction());

@@ -185,19 +185,19 @@ Model load_scripted(const ModelOptions& options, const ModelShape& shape) {
   return model;
 }
 
-std::optional<int> scripted_channels(const ModelOptions& options) {
+FixedInput input_of_scripted(const ModelOptions& options) {
   const NamedTensors weights = ScriptedModule(options.file).parameters();
   const auto first = std::ranges::find_if(weights, is_convolution);
-  if (first == weights.end()) return std::nullopt;
+  if (first == weights.end()) return {};
   const auto channels = static_cast<int>(first->second.size(1));
-  return channels == 1 || channels == 3 ? std::optional(channels) : std::nullopt;
+  return {channels == 1 || channels == 3 ? channels : 0};
 }
 
 }  // namespace
 
 ModelEntry scripted_model() {
   return {
-      .make = load_scripted, .is_built_in = false, .has_file = true, .channels = scripted_channels};
+      .make = load_scripted, .is_built_in = false, .has_file = true, .input = input_of_scripted};
 }
 
 }  // namespace ferry

@@ -9,6 +9,7 @@
 #include <algorithm>
 #include <cmath>
 
+#include <ferry/augment/suggestion.h>
 #include <ferry/base/log.h>
 #include <ferry/report/sections.h>
 #include <ferry/tasks/ranking.h>
@@ -173,11 +174,7 @@ class RegressionType final : public TaskType {
     keys.with(detail::kFromData).add("target_std", own.std, Range::above(0));
   }
 
-  // A target may depend on left and right, on a part that a crop would cut away, or on its scale.
-  void suggest(AugmentOptions& augment) const override {
-    if (!augment.flip) augment.flip = 0;
-    if (augment.crop == Crop::automatic) augment.crop = Crop::letterbox;
-  }
+  void suggest(AugmentOptions& augment) const override { suggest_for_measurements(augment); }
 
   void resolve(TaskOptions& options, const TrainingTargets& targets) const override {
     if (options.has_registered_loss) return;

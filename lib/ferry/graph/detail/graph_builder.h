@@ -50,6 +50,8 @@ class GraphBuilder {
   std::string constant(float number);
   std::string add(const std::string& type, std::vector<std::string> inputs,
                   onnx::Attributes attributes = {});
+  // Of the graph's input.
+  int64_t batch_size() const { return batch_size_; }
   // Null for the input and for constants.
   const onnx::Node* maker_of(const std::string& value) const;
 
@@ -57,6 +59,7 @@ class GraphBuilder {
   std::string keep(const char* dtype, Integers shape, std::string_view bytes);
 
   onnx::Graph graph_;
+  int64_t batch_size_;
   const Call* call_ = nullptr;
   // By the operands' names, where they differ.
   std::map<std::string, std::string> values_;

@@ -14,6 +14,8 @@ namespace ferry::detail {
 struct Operand {
   std::string name;
   std::vector<int64_t> shape;
+  // Of a constant, which is stored as float32 all the same.
+  bool is_boolean = false;
 
   int64_t rank() const { return static_cast<int64_t>(shape.size()); }
 };

@@ -91,21 +91,59 @@ std::string clamp(Builder& b) {
 }
 
 std::string gelu(Builder& b) {
-  if (b.get<std::string>(1) != "none") throw Untranslatable("in its approximate form");
-  const std::string erf = b.add("Erf", {b.add("Mul", {b.input(0), b.constant(std::sqrt(0.5F))})});
-  return b.add(
-      "Mul", {b.add("Mul", {b.input(0), b.add("Add", {erf, b.constant(1.0F)})}), b.constant(0.5F)});
+  const std::string x = b.input(0);
+  std::string curve;
+  if (b.get<std::string>(1) == "none") {
+    curve = b.add("Erf", {b.add("Mul", {x, b.constant(std::sqrt(0.5F))})});
+  } else {
+    const std::string factor = b.add("Mul", {b.add("Mul", {x, x}), b.constant(0.0356774081F)});
+    curve = b.add("Tanh", {b.add("Mul", {x, b.add("Add", {factor, b.constant(0.7978845608F)})})});
+  }
+  return b.add("Mul",
+               {b.add("Mul", {x, b.add("Add", {curve, b.constant(1.0F)})}), b.constant(0.5F)});
 }
 
 std::string attention(Builder& b) {
-  if (b.has(3) || b.number(4) != 0 || b.flag(5) || b.has(6) || b.flag(7) || b.self().rank() != 4) {
-    throw Untranslatable("with more than queries, keys and values of four dimensions");
+  if (b.number(4) != 0 || b.flag(5) || b.flag(7) || b.self().rank() != 4) {
+    throw Untranslatable("with dropout, a causal mask, or other than four dimensions");
   }
-  const float scale = 1 / std::sqrt(static_cast<float>(b.self().shape[3]));
-  const std::string scores =
+  if (b.has(3) && b.get<Operand>(3).is_boolean) throw Untranslatable("with a mask of booleans");
+  const float scale = b.has(6) ? b.number(6) : 1 / std::sqrt(static_cast<float>(b.self().shape[3]));
+  std::string scores =
       b.add("MatMul", {b.add("Mul", {b.input(0), b.constant(scale)}),
                        b.add("Transpose", {b.input(1)}, {{"perm", Integers{0, 1, 3, 2}}})});
+  if (b.has(3)) scores = b.add("Add", {scores, b.input(3)});
   return b.add("MatMul", {b.add("Softmax", {scores}, {{"axis", int64_t{-1}}}), b.input(2)});
+}
+
+std::string group_norm(Builder& b) {
+  const int64_t groups = b.get<int64_t>(1);
+  const auto filled = [&](float value) {
+    return b.add("Expand", {b.constant(value), b.constant(Integers{groups})});
+  };
+  const std::string grouped = b.add("Reshape", {b.input(0), b.constant(Integers{0, groups, -1})});
+  const std::string normal =
+      b.add("InstanceNormalization", {grouped, filled(1), filled(0)}, {{"epsilon", b.number(4)}});
+  std::string result = b.add("Reshape", {normal, b.add("Shape", {b.input(0)})});
+  Integers along_channels(b.self().rank() - 1, 1);
+  along_channels[0] = -1;
+  for (const auto& [argument, type] : {std::pair(2, "Mul"), std::pair(3, "Add")}) {
+    if (!b.has(argument)) continue;
+    result =
+        b.add(type, {result, b.add("Reshape", {b.input(argument), b.constant(along_channels)})});
+  }
+  return result;
+}
+
+std::string sum(Builder& b) {
+  return b.add("ReduceSum", {b.input(0), b.constant(axes_of(b.get<Integers>(1), b.self()))},
+               {{"keepdims", b.get<int64_t>(2)}});
+}
+
+std::string vector_norm(Builder& b) {
+  if (b.number(1) != 2) throw Untranslatable("other than the Euclidean one");
+  return b.add("ReduceL2", {b.input(0)},
+               {{"axes", axes_of(b.get<Integers>(2), b.self())}, {"keepdims", b.get<int64_t>(3)}});
 }
 
 Integers pool_strides(Builder& b) { return b.pair(b.get<Integers>(2).empty() ? 1 : 2); }
@@ -127,7 +165,14 @@ std::string max_pool2d(Builder& b) {
 }
 
 std::string avg_pool2d(Builder& b) {
-  if (b.flag(4) || b.has(6)) throw Untranslatable("with ceil_mode or a divisor");
+  const auto is_exact = [&](int axis) {
+    return (b.self().shape[2 + axis] + 2 * b.pair(3)[axis] - b.pair(1)[axis]) %
+               pool_strides(b)[axis] ==
+           0;
+  };
+  if ((b.flag(4) && !(is_exact(0) && is_exact(1))) || b.has(6)) {
+    throw Untranslatable("with ceil_mode or a divisor");
+  }
   return b.add("AveragePool", {b.input(0)},
                {{"kernel_shape", b.pair(1)},
                 {"strides", pool_strides(b)},
@@ -213,6 +258,44 @@ std::string expand(Builder& b) {
   return b.add("Expand", {b.input(0), b.constant(shape)});
 }
 
+// The arguments are a constant and the graph's input.
+std::string repeat_over_batch(Builder& b) {
+  Integers each = b.result().shape;
+  each[0] /= b.batch_size();
+  Integers repeats = each;
+  for (int64_t back = 1; back <= b.self().rank(); ++back)
+    repeats.end()[-back] /= b.self().shape.end()[-back];
+  const std::string full = b.add("Expand", {b.input(0), b.constant(Integers(each.size(), 1))});
+  const std::string batch = b.add(
+      "Slice", {b.add("Shape", {b.input(1)}), b.constant(Integers{0}), b.constant(Integers{1})});
+  const std::string factors =
+      b.add("Concat", {batch, b.constant(Integers(each.size() - 1, 1))}, {{"axis", int64_t{0}}});
+  return b.add("Tile", {full, b.add("Mul", {factors, b.constant(repeats)})});
+}
+
+std::string roll(Builder& b) {
+  std::string value = b.input(0);
+  const Integers axes = axes_of(b.get<Integers>(2), b.self());
+  if (axes.empty()) throw Untranslatable("over all dimensions at once");
+  for (size_t at = 0; at < axes.size(); ++at) {
+    const int64_t length = b.self().shape[axes[at]];
+    const int64_t cut = (length - b.get<Integers>(1)[at] % length) % length;
+    const auto part = [&](int64_t begin, int64_t end) {
+      return b.add("Slice", {value, b.constant(Integers{begin}), b.constant(Integers{end}),
+                             b.constant(Integers{axes[at]})});
+    };
+    value = b.add("Concat", {part(cut, length), part(0, cut)}, {{"axis", axes[at]}});
+  }
+  return value;
+}
+
+std::string select(Builder& b) {
+  const Integers axis{axis_of(b.get<int64_t>(1), b.self())};
+  const std::string one =
+      b.add("Gather", {b.input(0), b.constant(Integers{b.get<int64_t>(2)})}, {{"axis", axis[0]}});
+  return b.add("Squeeze", {one, b.constant(axis)});
+}
+
 std::string transpose(Builder& b) {
   Integers order(b.self().rank());
   std::iota(order.begin(), order.end(), 0);
@@ -258,16 +341,25 @@ std::string concatenate(Builder& b) {
 // clang-format off
 const std::map<std::string_view, Builder::Rule> kRules{
     {"conv2d", conv2d}, {"conv_transpose2d", conv_transpose2d}, {"linear", linear},
-    {"batch_norm", batch_norm}, {"layer_norm", layer_norm},
+    {"batch_norm", batch_norm}, {"layer_norm", layer_norm}, {"group_norm", group_norm},
     {"scaled_dot_product_attention", attention},
     {"max_pool2d", max_pool2d}, {"avg_pool2d", avg_pool2d},
-    {"adaptive_avg_pool2d", adaptive_avg_pool2d}, {"mean", mean},
+    {"adaptive_avg_pool2d", adaptive_avg_pool2d}, {"mean", mean}, {"sum", sum},
+    {"linalg_vector_norm", vector_norm},
     {"upsample_nearest2d", upsample_nearest2d}, {"upsample_bilinear2d", upsample_bilinear2d},
 
     {"add", [](Builder& b) { return sum_or_difference(b, "Add"); }},
     {"sub", [](Builder& b) { return sum_or_difference(b, "Sub"); }},
     {"mul", [](Builder& b) { return b.add("Mul", {b.input(0), b.input(1)}); }},
     {"matmul", [](Builder& b) { return b.add("MatMul", {b.input(0), b.input(1)}); }},
+    {"bmm", [](Builder& b) { return b.add("MatMul", {b.input(0), b.input(1)}); }},
+    {"pow", [](Builder& b) { return b.add("Pow", {b.input(0), b.input(1)}); }},
+    {"square", [](Builder& b) { return b.add("Mul", {b.input(0), b.input(0)}); }},
+    {"sqrt", [](Builder& b) { return b.add("Sqrt", {b.input(0)}); }},
+    {"rsqrt", [](Builder& b) { return b.add("Reciprocal", {b.add("Sqrt", {b.input(0)})}); }},
+    {"exp", [](Builder& b) { return b.add("Exp", {b.input(0)}); }},
+    {"neg", [](Builder& b) { return b.add("Neg", {b.input(0)}); }},
+    {"addcmul", [](Builder& b) { return b.add("Add", {b.input(0), b.add("Mul", {b.add("Mul", {b.input(1), b.input(3)}), b.input(2)})}); }},
     {"div", divide},
 
     {"relu", [](Builder& b) { return b.add("Relu", {b.input(0)}); }},
@@ -283,6 +375,8 @@ const std::map<std::string_view, Builder::Rule> kRules{
 
     {"view", reshape}, {"reshape", reshape}, {"flatten", reshape}, {"squeeze", reshape},
     {"unsqueeze", reshape}, {"expand", expand}, {"expand_as", expand},
+    {"unflatten", reshape}, {"view_as", reshape}, {"reshape_as", reshape},
+    {"repeat_over_batch", repeat_over_batch}, {"roll", roll}, {"select", select},
     {"transpose", transpose}, {"cat", concatenate},
     {"permute", [](Builder& b) { return b.add("Transpose", {b.input(0)}, {{"perm", axes_of(b.get<Integers>(1), b.self())}}); }},
     {"narrow", [](Builder& b) { return cut(b, 1); }},
@@ -290,7 +384,8 @@ const std::map<std::string_view, Builder::Rule> kRules{
     {"constant_pad_nd", [](Builder& b) { return pad_with(b, 2); }}, {"pad", pad},
 
     {"dropout", dropout}, {"feature_dropout", dropout}, {"contiguous", unchanged},
-    {"clone", unchanged}, {"detach", unchanged}, {"alias", unchanged}, {"to", unchanged}};
+    {"clone", unchanged}, {"detach", unchanged}, {"alias", unchanged}, {"to", unchanged},
+    {"type_as", unchanged}};
 // clang-format on
 
 Builder::Rule rule_for(std::string_view name) {

@@ -1,8 +1,6 @@
 // The loader's way to Ferry's CUDA kernels, which a build may lack.
 #pragma once
 
-#include <c10/core/ScalarType.h>
-
 #include <ferry/augment/pixel_ops.h>
 #include <ferry/augment/plan.h>
 #include <ferry/image/jpeg/job.h>
@@ -14,10 +12,14 @@ namespace ferry::detail {
 // Otherwise nothing else here may be called.
 bool has_kernels();
 
-// Where the kernels write, as float, half or bfloat16.
+enum class FloatType { float32, float16, bfloat16 };
+
+inline size_t bytes_of_each(FloatType type) { return type == FloatType::float32 ? 4 : 2; }
+
+// Where the kernels write.
 struct KernelOutput {
   void* data;
-  c10::ScalarType dtype;
+  FloatType dtype;
   int channels;
   CUstream_st* stream;
 };

@@ -60,15 +60,18 @@ int whole_images_per_batch(const Dataset& dataset, const LoaderOptions& options)
                           options.batch_size));
 }
 
+// Without a GPU, the cores are needed for the model. Some workers are always waiting for reads.
+int usual_workers(int processes, bool has_gpu) {
+  return std::clamp(usable_cores() / processes / (has_gpu ? 1 : 2), 2, kMaxWorkers);
+}
+
 LoaderOptions with_resources(LoaderOptions options, const Dataset& dataset, Split split,
                              Delivery delivery, bool has_gpu) {
   const detail::Contents contents(dataset, options, split, delivery);
   if (contents.whole_images) options.batch_size = whole_images_per_batch(dataset, options);
 
-  // Without a GPU, the cores are needed for the model. Some workers are always waiting for reads.
-  const int cores = usable_cores() / (has_gpu ? 1 : 2);
   // PyTorch's users write 0 for "no parallelism".
-  options.workers = std::max(1, options.workers.value_or(std::clamp(cores, 2, kMaxWorkers)));
+  options.workers = std::max(1, options.workers.value_or(usual_workers(1, has_gpu)));
   if (!options.prefetch) {
     const int64_t wanted =
         std::clamp(kSamplesAheadPerWorker * *options.workers / options.batch_size, 4, 32);
@@ -81,6 +84,14 @@ LoaderOptions with_resources(LoaderOptions options, const Dataset& dataset, Spli
 }
 
 }  // namespace
+
+LoaderOptions share_of_host(LoaderOptions options, int processes, bool has_gpu) {
+  if (processes == 1) return options;
+  if (!options.workers) options.workers = usual_workers(processes, has_gpu);
+  const double half_of_ram = static_cast<double>(read_memory().available) / 2 / 0x1p30;
+  if (!options.cache_ram_gib) options.cache_ram_gib = half_of_ram / processes;
+  return options;
+}
 
 Feed::Feed(std::shared_ptr<const Dataset> dataset, LoaderOptions options, Split split,
            Delivery delivery)
@@ -127,7 +138,7 @@ void Feed::replan() { schedule_->replan(); }
 
 bool Feed::ready() const { return schedule_->ready(); }
 
-HostBatch& Feed::take() { return schedule_->take(); }
+HostBatch& Feed::take(const std::function<void()>& poll) { return schedule_->take(poll); }
 
 void Feed::release(HostBatch& batch) { schedule_->release(batch); }
 

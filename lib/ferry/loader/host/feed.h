@@ -1,10 +1,12 @@
 #pragma once
 
+#include <functional>
 #include <memory>
 #include <span>
 #include <thread>
 #include <vector>
 
+#include <ferry/base/stop.h>
 #include <ferry/data/dataset.h>
 #include <ferry/loader/host/host_batch.h>
 #include <ferry/loader/host/options.h>
@@ -46,8 +48,8 @@ class Feed {
 
   bool ready() const;
   // Waits for the batch, and throws what a worker threw in making it. Release those taken earlier
-  // before waiting: at most two may be held.
-  HostBatch& take();
+  // before waiting: at most two may be held. It calls `poll` now and then, which may throw.
+  HostBatch& take(const std::function<void()>& poll = throw_if_stopped);
   void release(HostBatch& batch);
 
   // For a planned batch. Once the transfer is on the GPU's stream, `commit` tells the cache. The
@@ -71,5 +73,8 @@ class Feed {
   std::vector<std::thread> workers_;
   std::atomic<int64_t> decoded_on_gpu_ = 0;
 };
+
+// Sets the threads and the RAM that are still `auto` to the share of one of `processes` on a host.
+LoaderOptions share_of_host(LoaderOptions options, int processes, bool has_gpu);
 
 }  // namespace ferry

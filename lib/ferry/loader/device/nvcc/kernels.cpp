@@ -7,9 +7,9 @@
 namespace ferry::detail {
 namespace {
 
-kernels::Dtype kernel_dtype(c10::ScalarType dtype) {
-  if (dtype == c10::kHalf) return kernels::Dtype::f16;
-  return dtype == c10::kBFloat16 ? kernels::Dtype::bf16 : kernels::Dtype::f32;
+kernels::Dtype kernel_dtype(FloatType dtype) {
+  if (dtype == FloatType::float16) return kernels::Dtype::f16;
+  return dtype == FloatType::bfloat16 ? kernels::Dtype::bf16 : kernels::Dtype::f32;
 }
 
 }  // namespace

@@ -5,7 +5,6 @@
 #include <algorithm>
 
 #include <ferry/base/error.h>
-#include <ferry/base/stop.h>
 #include <ferry/base/stopwatch.h>
 #include <ferry/base/text.h>
 #include <ferry/loader/host/detail/completion.h>
@@ -266,7 +265,8 @@ void Schedule::throw_stalled() const {
               "data.stall_seconds");
 }
 
-void Schedule::wait_until_ready(std::unique_lock<std::mutex>& lock) {
+void Schedule::wait_until_ready(std::unique_lock<std::mutex>& lock,
+                                const std::function<void()>& poll) {
   const Stopwatch waiting;
   started_ = consumer_waits_ = true;
   work_to_do_.notify_one();
@@ -275,12 +275,15 @@ void Schedule::wait_until_ready(std::unique_lock<std::mutex>& lock) {
     std::chrono::duration<double> idle{0};
     uint64_t settled = claims_settled_;
     while (!work_done_.wait_for(lock, kPollInterval, [&] { return is_ready(); })) {
-      throw_if_stopped();
+      lock.unlock();
+      poll();
+      lock.lock();
       idle += kPollInterval;
       if (std::exchange(settled, claims_settled_) != claims_settled_) idle = {};
       if (idle.count() >= context.options.stall_seconds) throw_stalled();
     }
   } catch (...) {
+    if (!lock) lock.lock();
     consumer_waits_ = false;
     throw;
   }
@@ -288,9 +291,9 @@ void Schedule::wait_until_ready(std::unique_lock<std::mutex>& lock) {
   times_.waiting += waiting.seconds();
 }
 
-HostBatch& Schedule::take() {
+HostBatch& Schedule::take(const std::function<void()>& poll) {
   std::unique_lock lock(mutex_);
-  if (!is_ready()) wait_until_ready(lock);
+  if (!is_ready()) wait_until_ready(lock, poll);
   Slot& slot = *open_.front();
   // The slot stays, so that asking again fails again rather than skipping a batch.
   if (slot.error) std::rethrow_exception(slot.error);

@@ -4,6 +4,7 @@
 #include <condition_variable>
 #include <deque>
 #include <exception>
+#include <functional>
 #include <mutex>
 #include <optional>
 
@@ -32,7 +33,7 @@ class Schedule {
   void seek(Position position);
   void replan();
   bool ready() const;
-  HostBatch& take();
+  HostBatch& take(const std::function<void()>& poll);
   void release(HostBatch& batch);
   void stop_warming();
   LoaderTimes times() const;
@@ -70,7 +71,7 @@ class Schedule {
   void settle(const Claim& claim, const std::exception_ptr& error);
   void recycle(Slot& slot);
   bool is_ready() const;
-  void wait_until_ready(std::unique_lock<std::mutex>& lock);
+  void wait_until_ready(std::unique_lock<std::mutex>& lock, const std::function<void()>& poll);
   [[noreturn]] void throw_stalled() const;
 
   std::exception_ptr run(const Claim& claim, SampleMaker& maker, int worker);

@@ -1,11 +1,9 @@
-#include <ferry/loader/device/cuda/gpu_arena.h>
-
-#include <ATen/ops/empty.h>
+#include <ferry/loader/device/gpu_arena.h>
 
 #include <algorithm>
+#include <utility>
 
 #include <ferry/loader/host/mapped_memory.h>
-#include <ferry/tensor/gpu.h>
 
 namespace ferry::detail {
 namespace {
@@ -15,17 +13,13 @@ constexpr uint64_t kFirstBlockBytes = 16 << 20;
 
 }  // namespace
 
-at::Tensor allocate_bytes(size_t bytes, at::Device device) {
-  return at::empty({static_cast<int64_t>(bytes)}, at::TensorOptions(at::kByte).device(device));
-}
-
-GpuArena::GpuArena(at::Device device, uint64_t ceiling, uint64_t needed)
-    : device_(device),
-      free_(device.index()),
+GpuArena::GpuArena(GpuAllocator& allocator, int device, uint64_t ceiling, uint64_t needed)
+    : allocator_(allocator),
+      free_(device),
       headroom_(needed + std::max(kLeastHeadroom, memory_left() / 8)),
       unallocated_(std::min(ceiling, spare())) {}
 
-uint64_t GpuArena::memory_left() const { return free_.at_most(gpu_memory_left(device_)); }
+uint64_t GpuArena::memory_left() const { return free_.at_most(allocator_.memory_left()); }
 
 uint64_t GpuArena::spare() const { return std::max(memory_left(), headroom_) - headroom_; }
 
@@ -35,20 +29,17 @@ uint8_t* GpuArena::allocate(size_t bytes) {
     unallocated_ = left_in_block_ = 0;
     return nullptr;
   }
-  const at::Tensor& block = blocks_.back();
-  return block.data_ptr<uint8_t>() + block.nbytes() -
-         std::exchange(left_in_block_, left_in_block_ - bytes);
+  const Block& block = blocks_.back();
+  return block.memory.get() + block.bytes - std::exchange(left_in_block_, left_in_block_ - bytes);
 }
 
 bool GpuArena::open_block(uint64_t at_least) {
   const uint64_t wanted = kFirstBlockBytes << std::min<size_t>(blocks_.size(), 4);
   const uint64_t bytes = std::min({std::max(wanted, at_least), unallocated_, spare()});
   if (bytes < at_least) return false;
-  try {
-    blocks_.push_back(allocate_bytes(bytes, device_));
-  } catch (const c10::OutOfMemoryError&) {
-    return false;
-  }
+  GpuBuffer memory = allocator_.try_allocate(bytes);
+  if (!memory) return false;
+  blocks_.push_back({std::move(memory), bytes});
   unallocated_ -= bytes;
   left_in_block_ = bytes;
   return true;
@@ -58,13 +49,13 @@ bool GpuArena::is_in_the_way() const {
   return !blocks_.empty() && memory_left() < kLeastHeadroom / 4;
 }
 
-std::vector<at::Tensor> GpuArena::give_up_half() {
+std::vector<GpuArena::Block> GpuArena::give_up_half() {
   unallocated_ = left_in_block_ = 0;
   uint64_t held = 0;
-  for (const at::Tensor& block : blocks_) held += block.nbytes();
-  std::vector<at::Tensor> given;
+  for (const Block& block : blocks_) held += block.bytes;
+  std::vector<Block> given;
   for (uint64_t bytes = 0; 2 * bytes < held; blocks_.pop_back()) {
-    bytes += given.emplace_back(blocks_.back()).nbytes();
+    bytes += given.emplace_back(blocks_.back()).bytes;
   }
   return given;
 }

@@ -1,5 +1,5 @@
 #include <ferry/base/error.h>
-#include <ferry/loader/device/assembler.h>
+#include <ferry/loader/assembler.h>
 
 namespace ferry::detail {
 

@@ -1,0 +1,1 @@
+"""The native part of Ferry's loader, and the libraries that it needs."""
