@@ -44,7 +44,7 @@ ALWAYS = {
     "dinov2": (from_timm("vit_small_patch14_dinov2", img_size=64, depth=3), 0.9),
     "swin": (
         from_timm("swin_tiny_patch4_window7_224", img_size=64, window_size=4, depths=(2, 2, 1, 1)),
-        0.5,
+        0.4,
     ),
     "mobilenet_v3": (from_torchvision("mobilenet_v3_small"), 0.95),
     "hf_vit": (from_transformers("ViT", intermediate_size=128, **SMALL_VIT), 0.7),

@@ -22,7 +22,7 @@ at::Tensor mebibytes_on_gpu(int64_t count) {
 struct Greedy : torch::nn::Module {
   explicit Greedy(bool in_training) : in_training(in_training) {}
   at::Tensor forward(const at::Tensor& inputs) {
-    if (is_training() == in_training) mebibytes_on_gpu(600);
+    if (is_training() == in_training) mebibytes_on_gpu(400);
     return at::linear(inputs, weight);
   }
   bool in_training;
@@ -35,8 +35,8 @@ TEST_CASE("a model that runs out of GPU memory gets it from the cache", "[gpu][r
   SKIP_UNLESS(gpu_available(), "no GPU");
   const bool in_training = GENERATE(true, false);
   release_gpu_cache();
-  const GpuMemoryCap cap(at::kCUDA, uint64_t{1} << 30);
-  at::Tensor cache = mebibytes_on_gpu(600);
+  const GpuMemoryCap cap(at::kCUDA, uint64_t{4} << 30);
+  at::Tensor cache = mebibytes_on_gpu(static_cast<int64_t>(gpu_memory_left(at::kCUDA) >> 20) - 200);
   const ferry::detail::Reclaimable reclaimable(
       [&] { return std::exchange(cache, at::empty({0})).nbytes(); });
   const at::Tensor inputs = at::randn({16, 8}, at::kCUDA);

@@ -38,7 +38,7 @@ constexpr std::string_view kAtenOperators =
     "contiguous clone copy detach to _to_copy type_as "
     // New and random tensors.
     "empty zeros ones full eye arange linspace scalar_tensor empty_like zeros_like ones_like "
-    "full_like new_zeros new_ones new_full fill zero rand randn rand_like randn_like uniform "
+    "full_like fill zero rand randn rand_like randn_like uniform "
     "normal "
     "bernoulli dropout feature_dropout alpha_dropout";
 

@@ -127,11 +127,11 @@ class Translator:
         op, overload = schema.name.removeprefix("aten::"), schema.overload_name
         if op == "sym_size":
             op, overload = "size", ""
-        elif op == "new_empty":
+        elif op in ("new_empty", "new_zeros", "new_ones", "new_full"):
             # Otherwise stochastic depth would seem to read the tensor whose type it takes.
             named["dtype"] = call.meta["val"].dtype
             del named["self"]
-            op, overload = "empty", "memory_format"
+            op, overload = op.removeprefix("new_"), "memory_format" if op == "new_empty" else ""
         return self.add(replace(node, op=op, overload=overload, args=defaults | named))
 
 

@@ -91,7 +91,7 @@ def export(
     with torch.random.fork_rng(devices=[]), torch.enable_grad():
         for mode in ("training", "evaluation"):
             model.train(mode == "training")
-            nodes = simplified(capture(copy.deepcopy(model), images[:2], store), store)
+            nodes = simplified(capture(copy.deepcopy(model), images[:2], store), store, images)
             prove(model, nodes, store, images)
             graphs[mode] = as_json(nodes)
             graphs["any_layout"] &= takes_any_layout(nodes)

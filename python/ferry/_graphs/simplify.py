@@ -7,7 +7,7 @@ import torch
 
 from ferry._errors import InputError
 from ferry._graphs.capture import Store
-from ferry._graphs.nodes import Node, mapped
+from ferry._graphs.nodes import Node, mapped, run
 from ferry.lib import _native
 
 DROPOUTS = ("dropout", "dropout_", "feature_dropout", "feature_dropout_")
@@ -22,6 +22,10 @@ def is_identity(node: Node) -> bool:
         args = node.args
         return args["start"] in (0, None) and args["end"] in (2**63 - 1, None) and args["step"] == 1
     return node.op == "alias"
+
+
+def is_random(node: Node) -> bool:
+    return bool(node.aten() and torch.Tag.nondeterministic_seeded in node.aten().tags)
 
 
 def written_by(node: Node) -> list[Node]:
@@ -67,10 +71,30 @@ def without_unused(nodes: list[Node]) -> list[Node]:
     """Drops assertions too. What writes to memory or draws random numbers stays."""
     needed = {nodes[-1]}
     for node in reversed(nodes):
-        is_random = node.aten() and torch.Tag.nondeterministic_seeded in node.aten().tags
-        if is_random or written_by(node) or node.op.endswith("_norm") or node in needed:
+        if is_random(node) or written_by(node) or node.op.endswith("_norm") or node in needed:
             needed |= {node, *node.inputs()}
     return [node for node in nodes if node in needed]
+
+
+def drop_empty_masks(nodes: list[Node], example: torch.Tensor) -> None:
+    """transformers makes masks that hide nothing when it is traced, and they slow attention."""
+    of_sizes: set[Node] = set()
+    for node in nodes:
+        is_pure = (
+            node.op not in ("input", "tensor") and not is_random(node) and not node.overwritten
+        )
+        if node.op == "size" or (is_pure and of_sizes.issuperset(node.inputs())):
+            of_sizes.add(node)
+    masks = {node.args.get("attn_mask") for node in nodes} & of_sizes
+    for mask in masks:
+        pure = [node for node in nodes if node in of_sizes or node.op == "input"]
+        steps = without_unused([*pure, Node("output", {"values": [mask]})])
+        if not set(pure).issuperset(source for step in steps for source in step.inputs()):
+            continue
+        (values,) = run(steps, example, {})
+        for node in nodes if values.dtype == torch.bool and values.all() else ():
+            if node.args.get("attn_mask") is mask:
+                node.args["attn_mask"] = None
 
 
 def stop_writing_in_place(nodes: list[Node]) -> None:
@@ -114,11 +138,13 @@ def check_operators(nodes: list[Node]) -> None:
             )
 
 
-def simplified(nodes: list[Node], store: Store) -> list[Node]:
+def simplified(nodes: list[Node], store: Store, example: torch.Tensor) -> list[Node]:
     nodes = without_unused(without_identities(nodes))
     check_operators(nodes)
     stop_writing_in_place(nodes)
     mark_overwritten(nodes, store)
+    drop_empty_masks(nodes, example)
+    nodes = without_unused(nodes)
     # Tracing drops a `contiguous` that did nothing, which a channels-last tensor would have needed.
     for node in nodes:
         if node.op in ("view", "_unsafe_view") and "size" in node.args and not node.overwritten:

@@ -159,7 +159,8 @@ TEST_CASE("the GPU decodes only while the CPU is behind") {
     consumer.take();
   }
   const int64_t at_ease = feed.times().decoded_on_gpu;
-  CHECK(at_ease <= 16);
+  // The first batches are made before the consumer's pace is known.
+  CHECK(at_ease <= 24);
   is_slow = true;
   consumer.epochs(1);
   CHECK(feed.times().decoded_on_gpu - at_ease >= 20);

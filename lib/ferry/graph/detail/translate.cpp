@@ -338,6 +338,15 @@ std::string concatenate(Builder& b) {
   return b.add("Concat", std::move(inputs), {{"axis", b.get<int64_t>(1)}});
 }
 
+std::string stack(Builder& b) {
+  const Integers axis{axis_of(b.get<int64_t>(1), b.result())};
+  std::vector<std::string> inputs;
+  for (const Operand& part : b.get<std::vector<Operand>>(0)) {
+    inputs.push_back(b.add("Unsqueeze", {b.value_of(part), b.constant(axis)}));
+  }
+  return b.add("Concat", std::move(inputs), {{"axis", axis[0]}});
+}
+
 // clang-format off
 const std::map<std::string_view, Builder::Rule> kRules{
     {"conv2d", conv2d}, {"conv_transpose2d", conv_transpose2d}, {"linear", linear},
@@ -377,7 +386,7 @@ const std::map<std::string_view, Builder::Rule> kRules{
     {"unsqueeze", reshape}, {"expand", expand}, {"expand_as", expand},
     {"unflatten", reshape}, {"view_as", reshape}, {"reshape_as", reshape},
     {"repeat_over_batch", repeat_over_batch}, {"roll", roll}, {"select", select},
-    {"transpose", transpose}, {"cat", concatenate},
+    {"transpose", transpose}, {"cat", concatenate}, {"stack", stack},
     {"permute", [](Builder& b) { return b.add("Transpose", {b.input(0)}, {{"perm", axes_of(b.get<Integers>(1), b.self())}}); }},
     {"narrow", [](Builder& b) { return cut(b, 1); }},
     {"slice", [](Builder& b) { return cut(b, b.get<int64_t>(4)); }},

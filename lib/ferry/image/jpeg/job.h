@@ -150,7 +150,7 @@ FERRY_HOST_DEVICE uint32_t read_block(BitReader& reader, const Tables& tables, i
   uint32_t bits = reader.peek();
   uint32_t found = tables.find(dc_code, bits);
   int size = found & 15;
-  if (size > 0) dc = wrap<16>(dc + signed_value(bits << (found >> 8), size));
+  dc = wrap<16>(dc + signed_value(bits << (found >> 8), size));
   reader.skip((found >> 8) + size);
   pairs[0].values[0] = static_cast<int16_t>(dc * coefficients[0].quantiser);
 

@@ -101,10 +101,11 @@ FERRY_HOST_DEVICE int place_in_block(int zigzag) {
   return is_mirrored ? kCoefficients - 1 - place : place;
 }
 
-// Returns the number that the first `size` of these 32 bits stand for. `size` is from 1 to 15.
+// Returns the number that the first `size` of these 32 bits stand for. `size` is from 0 to 15.
 FERRY_HOST_DEVICE int32_t signed_value(uint32_t bits, int size) {
-  const auto value = static_cast<int32_t>(bits >> (32 - size));
-  return static_cast<int32_t>(bits) < 0 ? value : value + 1 - (1 << size);
+  // A first bit of 0 means a negative number. No branch could predict that.
+  const int32_t is_negative = ~(static_cast<int32_t>(bits) >> 31);
+  return static_cast<int32_t>(bits >> 1 >> (31 - size)) + (is_negative & (1 - (1 << size)));
 }
 
 }  // namespace ferry::jpeg

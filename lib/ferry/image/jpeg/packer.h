@@ -5,18 +5,9 @@
 #include <span>
 #include <vector>
 
-#include <ferry/image/jpeg/packed.h>
+#include <ferry/image/jpeg/code_table.h>
 
 namespace ferry::jpeg {
-
-// A Huffman table as a file has it.
-struct HuffmanTable {
-  // How many codes have each length, from 1.
-  uint8_t counts[kLongestCode] = {};
-  uint8_t symbols[256] = {};
-
-  bool operator==(const HuffmanTable&) const = default;
-};
 
 // The header of an ordinary JPEG: grey or YCbCr, in one Huffman scan at 4:4:4, 4:2:2 or 4:2:0.
 struct Scan {
@@ -46,35 +37,12 @@ class Packer {
   const Packed* pack(const Scan& scan);
 
  private:
-  static constexpr int kWindowBits = 11;
-
-  // All the AC symbols whose codes lie in a window of bits.
-  struct Leap {
-    uint8_t bits;
-    // How many coefficients they stand for, plus a flag if the last symbol ends the block.
-    uint8_t coefficients;
-  };
-
-  struct Code {
-    std::optional<HuffmanTable> table;
-    HuffmanCode code;
-    // What `code.find` gives for each window, or 0 if the code is longer.
-    uint16_t first[1 << kWindowBits];
-    Leap leaps[1 << kWindowBits];
-
-    bool set(const HuffmanTable& wanted, bool is_dc);
-    uint32_t find(uint64_t bits) const;
-  };
-
-  class Cursor;
-
   std::optional<size_t> unstuff(std::span<const uint8_t> data, uint8_t* target);
-  static bool skip_block(Cursor& cursor, const Code& dc_code, const Code& ac_code, int16_t& dc);
-  bool index(const Frame& frame, const uint8_t* data, Run* runs) const;
 
-  std::vector<Code> codes_;
-  // Where each stretch of data between restart markers ends.
-  std::vector<size_t> ends_;
+  std::vector<CodeTables> tables_;
+  // In bits.
+  std::vector<uint32_t> stretch_ends_;
+  std::vector<uint32_t> block_ends_;
   std::vector<uint8_t> buffer_;
 };
 

@@ -16,6 +16,10 @@ namespace {
 // An image of up to this many pixels is decoded about as fast as it is packed.
 constexpr int64_t kThumbnailPixels = 1 << 12;
 
+// About what a byte of a file takes to decode on a busy core, by libjpeg and once it is packed.
+constexpr double kLibjpegSeconds = 20e-9;
+constexpr double kPackedSeconds = 60e-9;
+
 Fetched crop_from(ImageView whole, const CropDraw& draw) {
   return {whole.part(draw.region), whole, draw.mapping};
 }
@@ -37,8 +41,8 @@ CropDraw Fetcher::draw(Size size, const KeyedRandom& random) const {
   return draw_crop(context_.options.augment, size, output_size(context_.options), random);
 }
 
-bool Fetcher::defers(const Request& request, Tier tier) const {
-  return context_.gpu_decodes && request.leave.jpegs &&
+bool Fetcher::defers(const Request& request, Tier tier, double seconds) const {
+  return context_.gpu_decodes && seconds > request.leave.affordable_seconds &&
          (request.leave.whole_jpegs || !holds_pixels(tier));
 }
 
@@ -94,7 +98,9 @@ Fetched Fetcher::from_packed(const Request& request, CachedSample file, Tier tie
   if (request.leave.pixels && !holds_pixels(tier)) return {};
   const Preparation::Steps steps = steps_for(request, jpeg::upright_size(file.frame));
   const CropDraw crop = draw(steps.prepared, request.random);
-  if (file.tier == Tier::gpu_file || tier == Tier::gpu_file || defers(request, tier)) {
+
+  const double seconds = kPackedSeconds * file.file_bytes;
+  if (file.tier == Tier::gpu_file || tier == Tier::gpu_file || defers(request, tier, seconds)) {
     if (holds_pixels(tier) && !request.leave.whole_jpegs) tier = Tier::none;
     return {.mapping = crop.mapping,
             .cached = std::move(file),
@@ -116,7 +122,8 @@ Fetched Fetcher::from_packed(const Request& request, CachedSample file, Tier tie
 // Returns nothing where libjpeg should decode the record. It may have chosen the tier by then.
 std::optional<Fetched> Fetcher::try_packing(const Request& request, std::optional<Tier>& tier) {
   if (!context_.packs_jpegs || record_.raw) return std::nullopt;
-  if (!context_.store.keeps_files() && !defers(request, Tier::none)) return std::nullopt;
+  const double seconds = kLibjpegSeconds * static_cast<double>(record_.bytes.size());
+  if (!context_.store.keeps_files() && !defers(request, Tier::none, seconds)) return std::nullopt;
   const std::optional<jpeg::Scan> scan = jpeg::find_scan(record_.bytes);
   if (!scan) return std::nullopt;
   const Size size = jpeg::upright_size(scan->frame);
@@ -126,7 +133,7 @@ std::optional<Fetched> Fetcher::try_packing(const Request& request, std::optiona
   }
   const Tier chosen = context_.store.tier_for_jpeg(steps.prepared.area() * format_.bytes(),
                                                    scan->packed_bytes(), Tier::none);
-  if (!holds_file(chosen) && !defers(request, chosen)) {
+  if (!holds_file(chosen) && !defers(request, chosen, seconds)) {
     tier = chosen;
     return std::nullopt;
   }

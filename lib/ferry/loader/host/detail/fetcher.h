@@ -1,5 +1,6 @@
 #pragma once
 
+#include <cmath>
 #include <optional>
 
 #include <ferry/augment/draw.h>
@@ -29,8 +30,8 @@ struct Fetched {
 
 // What a fetch may leave to others.
 struct Leave {
-  // Whether the CPU is behind, so that the GPU should decode what it can.
-  bool jpegs = false;
+  // The CPU can spend this long on a sample and still keep up. The GPU gets JPEGs that take longer.
+  double affordable_seconds = HUGE_VAL;
   // Whether the GPU has memory for one more whole image of this batch.
   bool whole_jpegs = false;
   // Whether the sample is wanted only for the cache, which may be content with its file.
@@ -58,7 +59,7 @@ class Fetcher {
   };
 
   CropDraw draw(Size size, const KeyedRandom& random) const;
-  bool defers(const Request& request, Tier tier) const;
+  bool defers(const Request& request, Tier tier, double seconds) const;
   Preparation::Steps steps_for(const Request& request, Size upright) const;
   std::optional<Fetched> from_disk(const Request& request);
   Fetched from_dataset(const Request& request);

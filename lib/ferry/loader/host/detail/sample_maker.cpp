@@ -109,7 +109,7 @@ void SampleMaker::plan(const Fetched& fetched, HostBatch& batch, int row) {
   }
 }
 
-void SampleMaker::fill(HostBatch& batch, int row, bool is_behind) {
+void SampleMaker::fill(HostBatch& batch, int row, double affordable_seconds) {
   const LoaderOptions& options = context_.options;
   const auto random = [&](Purpose purpose) {
     return random_for(options.seed, purpose, batch.position.epoch,
@@ -117,9 +117,10 @@ void SampleMaker::fill(HostBatch& batch, int row, bool is_behind) {
   };
   uint32_t& index = batch.samples[row];
   KeyedRandom replacements = random(Purpose::replacement);
-  const Leave leave{.jpegs = is_behind || options.gpu_decode == GpuDecode::always,
-                    .whole_jpegs = batch.whole_jpeg_bytes < kMaxBytesOfWholeJpegs,
-                    .large_images = leaves_large_images_};
+  const Leave leave{
+      .affordable_seconds = options.gpu_decode == GpuDecode::always ? 0 : affordable_seconds,
+      .whole_jpegs = batch.whole_jpeg_bytes < kMaxBytesOfWholeJpegs,
+      .large_images = leaves_large_images_};
   std::optional<Fetched> fetched;
   while (!(fetched = fetcher_.fetch(index, random(Purpose::crop), leave))) {
     context_.unreadable.throw_if_too_many();

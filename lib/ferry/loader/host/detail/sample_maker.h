@@ -12,9 +12,9 @@ class SampleMaker {
  public:
   explicit SampleMaker(FeedContext& context);
 
-  // `batch.samples[row]` names the sample, and afterwards the one that was used. If the CPU is
-  // behind, it leaves what it can to the GPU.
-  void fill(HostBatch& batch, int row, bool is_behind);
+  // `batch.samples[row]` names the sample, and afterwards the one that was used. It leaves a JPEG
+  // to the GPU if decoding would take longer than the CPU can afford.
+  void fill(HostBatch& batch, int row, double affordable_seconds);
   // Loads the image of a batch that `fill` marked as large, and completes the batch.
   static void load_large_image(FeedContext& context, HostBatch& batch);
   // Brings the sample into RAM, ahead of need. Returns false once there is no room.

@@ -86,6 +86,12 @@ void Schedule::open_batch() {
   }
 }
 
+double Schedule::affordable_seconds() const {
+  // Workers that keep up finish each new batch before the next one is taken.
+  if (consumer_waits_ || taken_since_idle_ > 1) return 0;
+  return pace_.seconds() * *context.options.workers / context.options.batch_size;
+}
+
 std::optional<Schedule::Claim> Schedule::claim(int rows) {
   if (!to_store_.empty()) {
     Slot* slot = to_store_.front();
@@ -99,12 +105,12 @@ std::optional<Schedule::Claim> Schedule::claim(int rows) {
   }
   if (open_.empty() || open_.back()->claimed == open_.back()->size) open_batch();
   Slot* slot = open_.back();
-  // Workers that keep up finish each new batch before the next one is taken.
+
   const Claim claim{.work = Claim::Work::fill,
                     .slot = slot,
                     .first = slot->claimed,
                     .count = std::min(rows, slot->size - slot->claimed),
-                    .is_behind = consumer_waits_ || taken_since_idle_ > 1};
+                    .affordable_seconds = affordable_seconds()};
   slot->claimed += claim.count;
   return claim;
 }
@@ -122,7 +128,7 @@ std::exception_ptr Schedule::run(const Claim& claim, SampleMaker& maker, int wor
     } else {
       for (int row = claim.first; row < claim.first + claim.count && !quitting_; ++row) {
         current.store(claim.slot->samples[row], std::memory_order_relaxed);
-        maker.fill(*claim.slot, row, claim.is_behind);
+        maker.fill(*claim.slot, row, claim.affordable_seconds);
       }
     }
   } catch (...) {
@@ -293,7 +299,9 @@ void Schedule::wait_until_ready(std::unique_lock<std::mutex>& lock,
 
 HostBatch& Schedule::take(const std::function<void()>& poll) {
   std::unique_lock lock(mutex_);
+  pace_.note_asked();
   if (!is_ready()) wait_until_ready(lock, poll);
+  pace_.note_given();
   Slot& slot = *open_.front();
   // The slot stays, so that asking again fails again rather than skipping a batch.
   if (slot.error) std::rethrow_exception(slot.error);

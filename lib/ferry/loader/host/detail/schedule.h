@@ -8,6 +8,7 @@
 #include <mutex>
 #include <optional>
 
+#include <ferry/loader/host/detail/pace.h>
 #include <ferry/loader/host/detail/sample_maker.h>
 #include <ferry/loader/host/sampler.h>
 
@@ -57,7 +58,7 @@ class Schedule {
     int first = 0;
     int count = 1;
     uint32_t sample = 0;
-    bool is_behind = false;
+    double affordable_seconds = 0;
   };
 
   // These need the lock.
@@ -65,6 +66,7 @@ class Schedule {
   bool may_claim_rows() const;
   bool may_warm() const;
   bool has_work() const { return !to_store_.empty() || may_claim_rows() || may_warm(); }
+  double affordable_seconds() const;
   std::optional<Claim> claim(int rows);
   void open_batch();
   void restart_at(Position position);
@@ -97,6 +99,7 @@ class Schedule {
   bool consumer_waits_ = false;
   // How many batches have been taken since a worker last found nothing to do.
   int taken_since_idle_ = 2;
+  Pace pace_;
   std::atomic<bool> warming_;
   size_t next_to_warm_ = 0;
   std::atomic<bool> quitting_ = false;
