@@ -15,16 +15,17 @@ import gc
 import json
 import os
 import statistics
+from typing import Any
 
 import torch_peer as peer
-from nvidia.dali import fn, pipeline_def  # type: ignore[import-not-found]
-from nvidia.dali.plugin.pytorch import (  # type: ignore[import-not-found]
+from nvidia.dali import fn, pipeline_def
+from nvidia.dali.plugin.pytorch import (
     DALIGenericIterator,
     LastBatchPolicy,
 )
 
 
-@pipeline_def  # type: ignore[untyped-decorator]
+@pipeline_def
 def pipeline(args: argparse.Namespace, decoder: str) -> tuple[object, object]:
     cached = decoder == "cached"
     files, labels = fn.readers.file(
@@ -41,16 +42,20 @@ def pipeline(args: argparse.Namespace, decoder: str) -> tuple[object, object]:
     return fn.flip(images, horizontal=fn.random.coin_flip()), labels.gpu()
 
 
-def train(args: argparse.Namespace, decoder: str, step: peer.Step) -> tuple[float, float, float]:
-    """Returns images a second in the first epoch and in later ones, and the seconds of them all."""
+def make_iterator(args: argparse.Namespace, decoder: str) -> Any:
     threads = len(os.sched_getaffinity(0))
-    batches = DALIGenericIterator(
+    return DALIGenericIterator(
         pipeline(args, decoder, batch_size=args.batch, num_threads=threads, device_id=0),
         ["images", "labels"],
         reader_name="files",
         last_batch_policy=LastBatchPolicy.DROP,
         auto_reset=True,
     )
+
+
+def train(args: argparse.Namespace, decoder: str, step: peer.Step) -> tuple[float, float, float]:
+    """Returns images a second in the first epoch and in later ones, and the seconds of them all."""
+    batches = make_iterator(args, decoder)
     rates, begun = [], peer.now()
     for _ in range(args.epochs):
         start, count = peer.now(), 0

@@ -9,6 +9,7 @@ The peers run in this Python, which needs torch, torchvision, PIL and nvidia-dal
   uncached  nobody keeps decoded pixels: on all cores, and on 8
   large     12-megapixel photos, on 8 cores
   pc        a folder whose pixels do not fit 16 GiB of RAM and 8 GiB of VRAM, on 8 cores
+  first     a short run that must search for convolution plans, beside the same run again
   slow      ten epochs from a Windows drive, or from slowmount.cpp's model of one
 """
 
@@ -17,6 +18,7 @@ import io
 import json
 import os
 import shlex
+import shutil
 import statistics
 import subprocess
 import sys
@@ -31,7 +33,7 @@ from typing import Any
 
 HERE = Path(__file__).resolve().parent
 CLASSES = 100
-SCENARIOS = ["local", "uncached", "large", "pc", "slow"]
+SCENARIOS = ["local", "uncached", "large", "pc", "first", "slow"]
 EQUAL_WORK = ["data.image_size=224", "train.precision=fp16", "loss.label_smoothing=0"]
 MEMORY_LIMIT = "systemd-run --user --scope --quiet -p MemoryMax=16G"
 
@@ -210,6 +212,20 @@ class Benchmark:
         work = Work("Too large for memory", self.folder(51_200), 128, self.args.epochs, 8, True)
         rows = self.ferry(work) | self.step_alone(work.batch)
         report(work, rows | self.dali(work, "graph", "engines", repeats=1) | self.data_loader(work))
+
+    def first(self) -> None:
+        photos = f"data.root={self.folder(25_600)} data.batch_size=256"
+        scenes = "data.image_size=352 train.max_steps=90"
+        for config, words in (("resnet18.yaml", photos), ("unet.yaml", scenes)):
+            seconds: list[list[float]] = [[], []]
+            for _ in range(self.args.repeats):
+                shutil.rmtree(self.scratch / "cache/plans", ignore_errors=True)
+                for times in seconds:
+                    folder = Path(tempfile.mkdtemp(dir=self.scratch)) / "run"
+                    command = [self.args.ferry, "train", "--config", config, *words.split()]
+                    times.append(run([*command, "train.epochs=2", f"run.dir={folder}"])[1])
+            for name, times in zip(("first run", "run again"), seconds, strict=True):
+                print(f"| {config}, {name} | | | {statistics.median(times):.1f} | |", flush=True)
 
     @contextmanager
     def slow_folder(self) -> Iterator[Path]:

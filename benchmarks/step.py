@@ -63,9 +63,14 @@ def time_ferry(program: str, work: Case, precision: str) -> Figures:
     return measure(command + [f"{key}={value}" for key, value in settings.items()])
 
 
-def time_peer(mode: str, work: Case, precision: str) -> Figures:
+def median_run(runs: list[Figures]) -> Figures:
+    return sorted(runs, key=lambda run: run["step_ms"])[len(runs) // 2]
+
+
+def time_peer(mode: str, work: Case, precision: str, repeats: int = 1) -> Figures:
     options = [f"--{key}={value}" for key, value in vars(work).items() if key != "model"]
-    options.append(work.model if work.is_of_timm else f"--model={work.model}")
+    of_torchvision = [f"--model={work.model}", f"--rounds={5 * repeats}"]
+    options += [work.model] if work.is_of_timm else of_torchvision
     peer = str(HERE / ("backbone_peer.py" if work.is_of_timm else "torch_peer.py"))
     return measure([sys.executable, peer, mode, f"--precision={precision}", *options])
 
@@ -90,12 +95,17 @@ def main() -> None:
     parser.add_argument("--ferry", default=str(HERE.parent / "build/bin/ferry"))
     parser.add_argument("--modes", default="expert", help="of the peer, with commas between")
     parser.add_argument("--precision", choices=["fp16", "bf16"], default="fp16")
+    parser.add_argument("--repeats", type=int, default=3, help="of which the median counts")
     args = parser.parse_args()
     print("| Model, batch | Ferry, ms | PyTorch, ms | Ratio | Seconds until ready | Peak MiB |")
     print("|---|---|---|---|---|---|")
     for work in args.cases:
-        ferry = time_ferry(args.ferry, work, args.precision)
-        peers = [time_peer(mode, work, args.precision) for mode in args.modes.split(",")]
+        ferry = median_run(
+            [time_ferry(args.ferry, work, args.precision) for _ in range(args.repeats)]
+        )
+        peers = [
+            time_peer(mode, work, args.precision, args.repeats) for mode in args.modes.split(",")
+        ]
         print(row(work, ferry, min(peers, key=lambda peer: peer["step_ms"])), flush=True)
     print(f"\n{ferry['device']}, {args.precision}; pairs are Ferry / PyTorch")
 

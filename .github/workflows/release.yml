@@ -1,4 +1,4 @@
-# Builds the wheel, tries it on two releases of Debian, and attaches it to a draft release.
+# Builds the wheels, tries them on two releases of Debian, and attaches them to a draft release.
 name: release
 
 on:

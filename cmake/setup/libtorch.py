@@ -12,7 +12,11 @@ from venvs import Venv, name_of
 
 VERSION = "2.11.0"
 TORCHVISION = "0.26.0"
-TIMM = "timm==1.0.31"
+# Their own requirements would bring Triton.
+ON_TORCH = (
+    *("timm==1.0.31", "segmentation-models-pytorch==0.6.0", "keras==3.16.0"),
+    *("pytorch-lightning==2.6.6", "torchmetrics==1.9.0"),
+)
 TENSORRT = tuple(f"tensorrt-rtx-cu13-{part}==1.7.1.116" for part in ("bindings", "libs"))
 ON_PYPI = "cu130"  # The others are on PyTorch's own index.
 DEFAULT_INDEX = "https://download.pytorch.org/whl"
@@ -24,6 +28,7 @@ NANOBIND = ("nanobind==3.1.0", "nanobind-backend==1.0.0")
 TO_CROSS_CHECK = (
     *("numpy", "onnx", "onnxruntime", "pillow", "pycocotools", "pytest"),
     *("safetensors", "scikit-learn", "tensorboard", "tifffile", "transformers==5.27.1"),
+    *("absl-py", "h5py", "lightning-utilities", "ml-dtypes", "namex", "optree", "rich"),
 )
 
 
@@ -117,11 +122,10 @@ class Wheel:
             say(f"Installing torchvision=={TORCHVISION} (about 25 MB on disk)")
             self.venv.prepare()
             self.install_own("torchvision", TORCHVISION)
-        if self.venv.missing([TIMM]):
-            say(f"Installing {TIMM} (about 12 MB on disk)")
+        if missing := self.venv.missing(ON_TORCH):
+            say(f"Installing {', '.join(missing)} (about 40 MB on disk)")
             self.venv.prepare()
-            # Its own requirements would bring Triton.
-            self.venv.install([TIMM], "--no-deps")
+            self.venv.install(missing, "--no-deps")
 
 
 def require_room(folder: Path, gigabytes: float) -> None:

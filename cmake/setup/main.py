@@ -8,7 +8,7 @@ Installs what is missing, builds what has changed, and then:
   build       leaves `train` and `ferry` in build/bin
   bundle      packs them for a machine with no network; `--with-tests` adds the tests
   package     packs the library, its CMake package and the programs with CPack
-  wheel       leaves a wheel for pip in build/wheels; needs micromamba
+  wheel       leaves two wheels for pip in build/wheels; needs micromamba
   lint        checks format, clang-tidy, ruff, mypy and shellcheck
 
 Environment:
@@ -16,6 +16,7 @@ Environment:
                      (default: the build that suits the card and its driver)
   FERRY_TORCH_INDEX  a mirror of PyTorch's wheel index
   FERRY_CMAKE_ARGS   further arguments for CMake
+  FERRY_WHEEL_ARCHITECTURES  the GPUs of the wheels, such as 86 (default: all that CUDA 13 has)
 
 Tools and libtorch go in ${XDG_DATA_HOME:-~/.local/share}/ferry. See docs/install.md.
 """
@@ -35,6 +36,7 @@ from typing import NoReturn
 import checks
 import libtorch
 import packages
+import packing
 import prebuilt
 from console import InputError, SetupError, say
 from tree import Tree
@@ -192,11 +194,11 @@ def wheel(setup: Setup, arguments: list[str]) -> int:
     setup.tree.prepare()
     with locked(setup.home / "tools.lock"):
         packages.install(packages.TO_PACK, setup.environment)
-        setup.tools.provide((*BUILD_TOOLS, prebuilt.PACKER), "100 MB")
+        setup.tools.provide((*BUILD_TOOLS, packing.PACKER, libtorch.NANOBIND[0]), "100 MB")
     with locked(setup.home / "torch.lock"):
         torch = libtorch.obtain_from_pypi(setup.home, setup.environment)
     with locked(setup.home / "wheel.lock"):
-        print(prebuilt.make_wheel(setup.tree, setup.home, torch))
+        print(*prebuilt.make_wheels(setup.tree, setup.tools, setup.home, torch), sep="\n")
     return 0
 
 

@@ -1,6 +1,9 @@
-"""Builds the wheel ferry-train: an installed Ferry, with every library but libtorch and glibc."""
+"""Builds the wheels, which carry every library but libtorch and glibc.
 
-import re
+ferry-train is an installed Ferry. ferry-loader is the Python package, which needs no libtorch.
+"""
+
+import os
 import shlex
 import shutil
 from collections.abc import Iterable
@@ -9,11 +12,18 @@ from pathlib import Path
 import conda
 import libtorch
 from console import Command, SetupError, output_of, run_quietly, say
+from packing import (
+    OLDEST_GLIBC,
+    finish_binary,
+    libraries_needed,
+    pack,
+    run,
+    write_licences,
+    write_metadata,
+)
 from tree import Tree
+from venvs import Venv
 
-PACKER = "wheel==0.45.1"
-OLDEST_GLIBC = (2, 28)
-LARGEST_WHEEL = 100 * 10**6  # PyPI's limit.
 # Each runs on the later cards of its generation too. The last also leaves PTX, for future cards.
 ARCHITECTURES = "75-real;80-real;86-real;90-real;100-real;120"
 TOOLCHAIN = (
@@ -33,15 +43,13 @@ TOOLCHAIN = (
     "libunistring=0.9",
     "nlohmann_json=3",
     "openssl=3",
+    "python=3.10",  # The oldest that the loader supports.
     "spdlog=1.17",
     "uchardet=0.0.8",
     "xxhash=0.8",
     "yaml-cpp=0.8",
     "zlib=1",
 )
-# conda-forge lacks these, so they come from the distribution, by their packages' names.
-FROM_DISTRIBUTION = {"libcsv": "LGPL-2.1-or-later", "libprotozero": "BSD-2-Clause"}
-HEADER_ONLY = ("cli11", "nlohmann_json", "xxhash")
 # From the package's bin/ or lib/. pip puts torch and NVIDIA's libraries beside the package.
 RUN_PATH = (
     *("../lib", "../../torch/lib", "../../nvidia/cu13/lib", "../../nvidia/cudnn/lib"),
@@ -49,11 +57,7 @@ RUN_PATH = (
 )
 
 
-def run(*command: str | Path) -> None:
-    run_quietly(command, {}, SetupError(f"{Path(command[0]).name} failed"))
-
-
-def build(tree: Tree, toolchain: Path, torch: Path) -> None:
+def build(tree: Tree, toolchain: Path, torch: Path, nanobind: Path) -> None:
     # The rest of /usr must stay out of sight.
     headers = toolchain / "distribution-headers"
     shutil.copytree("/usr/include/protozero", headers / "protozero", dirs_exist_ok=True)
@@ -65,16 +69,20 @@ def build(tree: Tree, toolchain: Path, torch: Path) -> None:
         "CMAKE_CXX_STANDARD_LIBRARIES": shlex.quote(str(toolchain / "lib/libstdc++.so.6")),
         "CMAKE_PREFIX_PATH": str(toolchain),
         "CMAKE_IGNORE_PREFIX_PATH": "/usr;/usr/local;/",
-        "CMAKE_CUDA_ARCHITECTURES": ARCHITECTURES,
+        "CMAKE_CUDA_ARCHITECTURES": os.environ.get("FERRY_WHEEL_ARCHITECTURES", ARCHITECTURES),
+        "FERRY_BUILD_PYTHON": "ON",
         "FERRY_BUILD_TESTS": "OFF",
         "FERRY_csv_HEADERS": str(headers),
         "FERRY_csv_LIBRARY": str(libcsv),
         "FERRY_PROTOZERO_HEADERS": str(headers),
+        "FERRY_PYTHON": str(toolchain / "bin/python"),
         "FERRY_TORCH_ROOT": str(torch),
         "FERRY_WARNINGS_AS_ERRORS": "ON",
+        "nanobind_DIR": str(nanobind / "cmake"),
     }
     tree.configure(options, [])
     tree.build("programs")
+    tree.build("ferry_python")
     if not (tree.folder / "lib/ferry/kernels/libferry_kernels.a").exists():
         raise SetupError("the kernels were not built, and the wheel must have them")
 
@@ -98,22 +106,6 @@ def install(tree: Tree, package: Path, torch: Path) -> list[Path]:
     return [*package.glob("bin/*"), *package.glob("lib/*.so*")]
 
 
-def dynamic_section(file: Path, toolchain: Path) -> str:
-    return output_of([conda.tool(toolchain, "objdump"), "--private-headers", file])
-
-
-def libraries_needed(binaries: Iterable[Path], toolchain: Path) -> list[Path]:
-    """The toolchain's libraries that these load, directly or not."""
-    found: set[Path] = set()
-    pending = list(binaries)
-    while pending:
-        for name in re.findall(r"NEEDED +(\S+)", dynamic_section(pending.pop(), toolchain)):
-            if (library := toolchain / "lib" / name).exists() and library not in found:
-                found.add(library)
-                pending.append(library)
-    return sorted(found)
-
-
 def copy_libraries(libraries: Iterable[Path], package: Path) -> list[Path]:
     copies = []
     for library in libraries:
@@ -125,87 +117,82 @@ def copy_libraries(libraries: Iterable[Path], package: Path) -> list[Path]:
     return copies
 
 
-def finish_binary(file: Path, run_path: Iterable[str], toolchain: Path) -> None:
-    run(conda.tool(toolchain, "strip"), "--strip-unneeded", file)
-    folders = ":".join(f"$ORIGIN/{folder}" for folder in run_path)
-    # Unlike DT_RUNPATH, DT_RPATH outranks a conda or an old CUDA in LD_LIBRARY_PATH.
-    run(toolchain / "bin/patchelf", "--force-rpath", "--set-rpath", folders, file)
-    needs = dynamic_section(file, toolchain).partition("Version References:")[2]
-    for version in re.findall(r"\bGLIBC_([\d.]+)", needs):
-        if tuple(map(int, version.split("."))) > OLDEST_GLIBC:
-            raise SetupError(f"{file.name} needs glibc {version}, more than the wheel's tag says")
-
-
-def write_licences(folder: Path, libraries: Iterable[Path], toolchain: Path) -> None:
-    carried = {str(library.relative_to(toolchain)) for library in libraries} | {"ssl/cacert.pem"}
-    lines = []
-    for package in conda.installed(toolchain):
-        if package.name in HEADER_ONLY or package.files & carried:
-            lines.append(f"{package.name} {package.version}: {package.licence}")
-            shutil.copytree(package.licence_texts(), folder / package.name)
-    shutil.copy("/usr/share/common-licenses/GPL-3", folder)  # GCC's packages only refer to it.
-    shutil.copy("/usr/share/common-licenses/LGPL-2.1", folder)  # As libcsv's does to this.
-    for name, licence in FROM_DISTRIBUTION.items():
-        lines.append(f"{name}: {licence}")
-        (folder / name).mkdir()
-        shutil.copy(f"/usr/share/doc/{name}-dev/copyright", folder / name)
-    (folder / "THIRD-PARTY.txt").write_text(
-        "This wheel carries the libraries below. Each has its licence in a folder of its name.\n"
-        "libcsv and libprotozero are Debian's or Ubuntu's packages. The others are conda-forge's\n"
-        "builds, whose recipes at github.com/conda-forge name their sources. You may replace any\n"
-        "shared library with your own build of it.\n\n" + "\n".join([*lines, ""])
-    )
-
-
-def write_metadata(folder: Path, version: str, checkout: Path) -> None:
-    (folder / "licenses").mkdir(parents=True)
-    shutil.copy(checkout / "LICENSE", folder / "licenses")
-    fields = [
-        "Metadata-Version: 2.1",
-        "Name: ferry-train",
-        f"Version: {version}",
-        "Summary: Fast training of vision models on libtorch, under WSL2 or on any Linux",
-        "License: MIT; the libraries that it carries have their own licences",
-        "Requires-Python: >=3.10",
-        f"Requires-Dist: torch=={libtorch.VERSION}",
-        "Description-Content-Type: text/markdown",
-    ]
-    (folder / "METADATA").write_text("\n".join([*fields, "", (checkout / "README.md").read_text()]))
-    tag = "py3-none-manylinux_{}_{}_x86_64".format(*OLDEST_GLIBC)
-    (folder / "WHEEL").write_text(
-        f"Wheel-Version: 1.0\nGenerator: ferry\nRoot-Is-Purelib: false\nTag: {tag}\n"
-    )
-    (folder / "entry_points.txt").write_text(
-        "[console_scripts]\nferry = ferry_train:ferry\ntrain = ferry_train:train\n"
-    )
-
-
-def make_wheel(main_tree: Tree, home: Path, torch: Path) -> Path:
-    toolchain = home / "wheel-toolchain"
-    conda.provide(toolchain, TOOLCHAIN)
-    tree = main_tree.nested("for-wheel")
-    build(tree, toolchain, torch)
-
-    say("Packing the wheel")
-    contents, wheels = tree.folder / "contents", main_tree.folder / "wheels"
-    for folder in (contents, wheels):
-        shutil.rmtree(folder, ignore_errors=True)
-        folder.mkdir()
+def fill_trainer(contents: Path, tree: Tree, toolchain: Path, torch: Path, version: str) -> None:
     package = contents / "ferry_train"
     binaries = install(tree, package, torch)
-    version = output_of([tree.folder / "bin/ferry", "--version"]).split()[-1]
     libraries = libraries_needed(binaries, toolchain)
     for file in binaries:
         finish_binary(file, RUN_PATH, toolchain)
     for file in copy_libraries(libraries, package):
         finish_binary(file, (".", "../libstdc++"), toolchain)
     shutil.copy(toolchain / "ssl/cacert.pem", package / "share/ferry")
-
-    metadata = contents / f"ferry_train-{version}.dist-info"
-    write_metadata(metadata, version, tree.checkout)
+    fields = [
+        ("Name", "ferry-train"),
+        ("Version", version),
+        ("Summary", "Fast training of vision models on libtorch, under WSL2 or on any Linux"),
+        ("Requires-Dist", f"torch=={libtorch.VERSION}"),
+        ("Requires-Dist", f"ferry-loader=={version}"),
+    ]
+    metadata = write_metadata(contents, tree.checkout, "py3-none", fields)
     write_licences(metadata / "licenses", libraries, toolchain)
-    run(home / "tools/bin/wheel", "pack", "--dest-dir", wheels, contents)
-    (wheel,) = wheels.iterdir()
-    if wheel.stat().st_size > LARGEST_WHEEL:
-        raise SetupError(f"{wheel} is larger than {LARGEST_WHEEL // 10**6} MB")
-    return wheel
+    (metadata / "entry_points.txt").write_text(
+        "[console_scripts]\nferry = ferry_train:ferry\ntrain = ferry_train:train\n"
+    )
+
+
+def fill_loader(contents: Path, tree: Tree, toolchain: Path, nanobind: Path, version: str) -> None:
+    package = contents / "ferry"
+    shutil.copytree(
+        tree.checkout / "python/ferry", package, ignore=shutil.ignore_patterns("__pycache__")
+    )
+    built = ("python/ferry/lib/_native.abi3.so", "lib/libferry_opencv.so")
+    binaries = [Path(shutil.copy(tree.folder / name, package / "lib")) for name in built]
+    libraries = libraries_needed(binaries, toolchain)
+    # A process loads only one library of a name, and may have an older one of these already.
+    names = {library.name: library.name.replace(".so", "-ferry.so", 1) for library in libraries}
+    renames = [word for pair in names.items() for word in ("--replace-needed", *pair)]
+    binaries += [Path(shutil.copy(one, package / "lib" / names[one.name])) for one in libraries]
+    for file in binaries:
+        finish_binary(file, ["."], toolchain)
+        run(toolchain / "bin/patchelf", "--set-soname", file.name, file)
+        run(toolchain / "bin/patchelf", *renames, file)
+    (package / "share/ferry").mkdir(parents=True)
+    shutil.copy(toolchain / "ssl/cacert.pem", package / "share/ferry")
+    fields = [
+        ("Name", "ferry-loader"),
+        ("Version", version),
+        (
+            "Summary",
+            "A fast image loader for any training script, and the way into Ferry's trainer",
+        ),
+        *(
+            ("Requires-Dist", need)
+            for need in ("nanobind-backend>=1.0", "numpy>=1.22", "safetensors")
+        ),
+    ]
+    licences = write_metadata(contents, tree.checkout, "cp310-abi3", fields) / "licenses"
+    write_licences(licences, libraries, toolchain)
+    (own,) = nanobind.parent.glob("nanobind-*.dist-info/licenses")
+    shutil.copytree(own, licences / "nanobind")
+    with open(licences / "THIRD-PARTY.txt", "a") as listing:
+        listing.write(
+            "nanobind: BSD-3-Clause\nThe CUDA runtime, linked statically: NVIDIA's CUDA EULA\n"
+        )
+
+
+def make_wheels(main_tree: Tree, tools: Venv, home: Path, torch: Path) -> list[Path]:
+    toolchain, nanobind = home / "wheel-toolchain", tools.site / "nanobind"
+    conda.provide(toolchain, TOOLCHAIN)
+    tree = main_tree.nested("for-wheel")
+    build(tree, toolchain, torch, nanobind)
+
+    say("Packing the wheels")
+    loader, trainer = tree.folder / "loader-contents", tree.folder / "contents"
+    wheels = main_tree.folder / "wheels"
+    for folder in (loader, trainer, wheels):
+        shutil.rmtree(folder, ignore_errors=True)
+        folder.mkdir()
+    version = output_of([tree.folder / "bin/ferry", "--version"]).split()[-1]
+    fill_loader(loader, tree, toolchain, nanobind, version)
+    fill_trainer(trainer, tree, toolchain, torch, version)
+    return [pack(contents, wheels, tools.folder) for contents in (loader, trainer)]

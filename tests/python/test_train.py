@@ -2,6 +2,7 @@
 
 import csv
 import os
+import shutil
 import signal
 import subprocess
 import sys
@@ -15,11 +16,8 @@ from conftest import BIN, ROOT
 torch = pytest.importorskip("torch")
 ferry = pytest.importorskip("ferry")
 nn = torch.nn
-FERRY = (
-    Path(sys.executable).with_name("ferry")
-    if os.environ.get("FERRY_FROM_WHEELS")
-    else BIN / "ferry"
-)
+# A wheel's program lies beside Python.
+FERRY = shutil.which("ferry", path=f"{Path(sys.executable).parent}:{BIN}")
 
 
 def classifier(classes=3):

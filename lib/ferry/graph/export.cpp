@@ -103,8 +103,9 @@ class Recorder {
   bool repeats_over_batch(const at::RecordFunction& function) const {
     const std::string_view name = function.name();
     if (!follows_repeats_ || (name != "aten::expand" && name != "aten::repeat")) return false;
-    const at::Tensor& constant = function.inputs()[0].toTensor();
-    const std::vector<int64_t> sizes = function.inputs()[1].toIntVector();
+    const auto inputs = function.inputs();
+    const at::Tensor& constant = inputs[0].toTensor();
+    const std::vector<int64_t> sizes = inputs[1].toIntVector();
     return !sizes.empty() && sizes[0] % trace_.input.shape[0] == 0 && sizes[0] > 0 &&
            (constant.dim() < std::ssize(sizes) || constant.size(0) == 1);
   }
