@@ -2,9 +2,10 @@
 """Times Ferry's training step beside PyTorch's, on the same card, and prints a Markdown table.
 
 Each case is MODEL:BATCH, or MODEL:BATCH:SIZE:CLASSES. The peer runs in this Python, which needs
-torch, torchvision and timm; the fastest of the given modes counts. ConvNeXt, ViT and MobileNet
-train with AdamW beside backbone_peer.py, and the rest with SGD beside torch_peer.py. Run it twice
-to see how soon each side is ready with its caches warm.
+torch, torchvision and timm; the fastest of the given modes counts. ConvNeXt, ViT, MobileNet and
+BERT train with AdamW beside backbone_peer.py, and the rest with SGD beside torch_peer.py. BERT's
+SIZE is in tokens, and its peer needs transformers. Run it twice to see how soon each side is ready
+with its caches warm.
 """
 
 import argparse
@@ -19,7 +20,7 @@ HERE = Path(__file__).resolve().parent
 CASES = ["resnet18:32", "resnet18:256", "resnet50:256", "efficientnet_b0:128", "unet:8:352:11"]
 CASES += ["convnext_tiny:128:224:100", "mobilenetv3_large_100:128:224:100"]
 CASES += [f"vit_small_patch14_dinov2:{batch}:224:100" for batch in (32, 128)]
-CASES += ["vit_base_patch16_224:64:224:100"]
+CASES += ["vit_base_patch16_224:64:224:100", "bert:32:128:2"]
 Figures = dict[str, Any]
 
 
@@ -31,8 +32,8 @@ class Case:
     classes: int = 1000
 
     @property
-    def is_of_timm(self) -> bool:
-        return self.model.startswith(("convnext", "mobilenet", "vit"))
+    def is_backbone(self) -> bool:
+        return self.model.startswith(("convnext", "mobilenet", "vit", "bert"))
 
 
 def case(text: str) -> Case:
@@ -57,9 +58,18 @@ def time_ferry(program: str, work: Case, precision: str) -> Figures:
         "data.image_size": work.size,
         "train.precision": precision,
     }
-    if work.is_of_timm:
+    if work.is_backbone:
         settings |= {"optimizer.name": "adamw", "model.drop_path": 0, "loss.label_smoothing": 0}
-    command = [program, "bench", "--config", "resnet18.yaml", f"--classes={work.classes}"]
+    config = "resnet18.yaml"
+    if work.model == "bert":
+        config = "bert.yaml"
+        settings = {
+            "data.batch_size": work.batch,
+            "data.max_tokens": work.size,
+            "train.precision": precision,
+            "optimizer.clip_norm": 0,
+        }
+    command = [program, "bench", "--config", config, f"--classes={work.classes}"]
     return measure(command + [f"{key}={value}" for key, value in settings.items()])
 
 
@@ -70,14 +80,14 @@ def median_run(runs: list[Figures]) -> Figures:
 def time_peer(mode: str, work: Case, precision: str, repeats: int = 1) -> Figures:
     options = [f"--{key}={value}" for key, value in vars(work).items() if key != "model"]
     of_torchvision = [f"--model={work.model}", f"--rounds={5 * repeats}"]
-    options += [work.model] if work.is_of_timm else of_torchvision
-    peer = str(HERE / ("backbone_peer.py" if work.is_of_timm else "torch_peer.py"))
+    options += [work.model] if work.is_backbone else of_torchvision
+    peer = str(HERE / ("backbone_peer.py" if work.is_backbone else "torch_peer.py"))
     return measure([sys.executable, peer, mode, f"--precision={precision}", *options])
 
 
 def row(work: Case, ferry: Figures, peer: Figures) -> str:
     cells = [
-        f"{work.model}, {work.batch} x {work.size} px",
+        f"{work.model}, {work.batch} x {work.size} {'tokens' if work.model == 'bert' else 'px'}",
         f"{ferry['step_ms']:.2f}",
         f"{peer['step_ms']:.2f} ({peer['mode']})",
         f"{peer['step_ms'] / ferry['step_ms']:.2f}x",

@@ -69,12 +69,12 @@ function(ferry_add_folders parent)
 endfunction()
 
 # A module uses only those before it. The target of loader/host is ferry_loader_host.
-set(FERRY_MODULES base command_line config platform formats image net staging data augment loader/host
-  run report check doctor)
+set(FERRY_MODULES base command_line config platform formats image text net staging data augment
+  loader/host run report comparison check doctor)
 if(FERRY_WITH_TORCH)
   list(APPEND FERRY_MODULES kernels loader/device tensor ops loader optim dist train graph models weights
-    tasks experiment evaluate commands)
+    tasks experiment evaluate sweep commands)
 endif()
 
 # These work on every byte or pixel. The rest only direct the work, so they are optimised less.
-set(FERRY_HOT_MODULES base image staging data augment loader_host check kernels loader)
+set(FERRY_HOT_MODULES base image text staging data augment loader_host check kernels loader)

@@ -8,6 +8,9 @@ if(NOT nanobind_DIR)
 endif()
 find_package(nanobind CONFIG REQUIRED)
 
+# clang-tidy looks for its settings beside the unit that it checks, which lies in the build.
+configure_file(.clang-tidy .clang-tidy COPYONLY)
+
 set(package "${CMAKE_CURRENT_BINARY_DIR}/ferry")
 ferry_glob_sources(sources)
 nanobind_add_module(ferry_python BACKEND_MODULE nanobind_backend NB_SUPPRESS_WARNINGS ${sources})

@@ -6,7 +6,7 @@
 
 #include <ferry/base/random.h>
 #include <ferry/base/text.h>
-#include <ferry/data/hold_out.h>
+#include <ferry/data/folds.h>
 
 #include "data/fixtures.h"
 #include "support/test.h"
@@ -208,5 +208,5 @@ TEST_CASE("a registered dataset keeps the split of the first release") {
   KeyedRandom{7}.shuffle(std::span(expected));
   expected.resize(std::clamp<size_t>(std::llround(samples * fraction), 1, samples - 1));
   std::ranges::sort(expected);
-  CHECK(hold_out_at_random(samples, fraction, 7).val == expected);
+  CHECK(hold_out(ranked_at_random(std::vector<uint32_t>(samples), 7), fraction).val == expected);
 }

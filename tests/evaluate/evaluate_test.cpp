@@ -243,7 +243,10 @@ void check_prediction_log(at::Device device) {
     return at::cat({score * 0, score}, 1);
   });
   Task task = classification();
-  const auto observer = task_types().at("classification")->observe({}, task, loader, Shades());
+  const Shades shades;
+  const auto observer = task_types()
+                            .at("classification")
+                            ->observe({}, task, {shades, loader.last_samples(), &loader});
   Validator validator(model, task, {device, Precision::fp32, device.is_cuda()}, observer.get());
   for (int pass = 0; pass < 3; ++pass) {
     validator.run(loader);

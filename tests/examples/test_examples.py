@@ -60,6 +60,19 @@ def test_transformer_reverses_rows_that_it_has_not_seen(run):
     assert figure(run("example_transformer")) > 0.95
 
 
+def test_translate_learns_to_spell_numbers_in_french(run, tmp_path):
+    words = {"one": "un", "two": "deux", "three": "trois", "zero": "zéro"}
+    pairs = [(f"{a}, {b}.", f"{words[a]}, {words[b]}.") for a in words for b in words]
+    for name, side in (("train.en", 0), ("train.fr", 1)):
+        (tmp_path / name).write_text("".join(pair[side] + "\r\n" for pair in 25 * pairs), "utf-8")
+    (tmp_path / "test.en").write_text("".join(english + "\n" for english, _ in pairs))
+    printed = run("example_translate", "train.en", "train.fr", "test.en", "3").stdout
+    assert sum(a == b for a, (_, b) in zip(printed.splitlines(), pairs, strict=True)) >= 14
+    assert (
+        "has 400 lines" in run("example_translate", "train.en", "test.en", "test.en", code=2).stderr
+    )
+
+
 def test_own_dataset_trains_evaluates_and_repeats(run, tmp_path):
     printed = run("example_own_dataset", *CONFIG, "run.dir=run", cpu=True).stdout
     assert float(re.search(r"val_accuracy ([\d.]+)%", printed)[1]) > 95

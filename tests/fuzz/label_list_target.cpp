@@ -1,3 +1,5 @@
+#include <algorithm>
+
 #include <ferry/base/error.h>
 #include <ferry/data/layouts/label_list.h>
 
@@ -13,12 +15,29 @@ std::vector<std::string> seeds() {
           "file;kg\na.jpg;1.234,5\nb.jpg;-0,25\n",
           "file,tags\na.jpg,\"['x', 'y z']\"\nb.jpg,x|y\n",
           "a b.jpg 1\n# note\nc.jpg 2",
+          "sentence1\tsentence2\tlabel\n\"a b\tc d\t1\ne \"f\"\tg\t0\n",
+          "{\"text\": \"a\\nb\", \"label\": [\"x\", 2]}\n{\"label\": true, \"text\": \"c\"}\n",
           "\xFF\xFE"
           "a\0.\0p\0n\0g\0\t\0x\0"s,
           "\xC3\xA8.jpg|\xB9\xB7\n"};
 }
 
+void check_texts(std::string_view input, const char* file) {
+  try {
+    SourceOptions options;
+    options.text = true;
+    for (const auto& row : detail::parse_label_list(input, file, options).rows) {
+      require(!row.label.empty(), "a text has a label");
+      require(std::ranges::count(row.path, '\0') <= 1, "a sample has at most two texts");
+    }
+    detail::parse_unlabelled_texts(input, file, options);
+  } catch (const InputError&) {
+    return;
+  }
+}
+
 void check(std::string_view input) {
+  for (const char* file : {"input.csv", "input.tsv", "input.jsonl"}) check_texts(input, file);
   for (const TargetKind target : {TargetKind::tags, TargetKind::numbers}) {
     try {
       const detail::LabelList list = detail::parse_label_list(input, "input", {.target = target});
@@ -29,7 +48,8 @@ void check(std::string_view input) {
       continue;
     }
   }
-  if (input.starts_with("file,cat,dog")) return;
+  if (input.starts_with("file,cat,dog") || input.starts_with("sentence1") || input.starts_with('{'))
+    return;
   const detail::LabelList list = detail::parse_label_list(input, "input", {});
   require(!list.rows.empty(), "a list has rows");
   uint32_t line = 0;

@@ -100,8 +100,10 @@ std::atomic<Voice> voice = Voice::full;
 std::atomic<int> speaker = 0;
 
 void write_problem(spdlog::level::level_enum level, const char* kind, std::string_view text) {
-  const std::string who = voice == Voice::full ? "" : "rank " + std::to_string(speaker) + ": ";
-  write(voice == Voice::silent ? spdlog::level::debug : level, who + kind + std::string(text));
+  const bool is_rank = voice == Voice::problems_only || voice == Voice::silent;
+  const std::string who = is_rank ? "rank " + std::to_string(speaker) + ": " : "";
+  write(voice == Voice::silent || voice == Voice::progress_only ? spdlog::level::debug : level,
+        who + kind + std::string(text));
 }
 
 }  // namespace
@@ -146,7 +148,7 @@ bool on_terminal() {
 }
 
 void status(std::string_view line) {
-  if (!on_terminal() || voice != Voice::full) return;
+  if (!on_terminal() || (voice != Voice::full && voice != Voice::progress_only)) return;
   State& log = state();
   const std::lock_guard lock(log.mutex);
   if (line.empty() && log.status.empty()) return;
@@ -162,6 +164,11 @@ void copy_to(FileDescriptor file) {
   if (!log.file) return;
   for (const auto& line : log.backlog) write_to_file(log, line);
   log.backlog.clear();
+}
+
+void drop_backlog() {
+  const std::lock_guard lock(state().mutex);
+  state().backlog.clear();
 }
 
 int file_error() {

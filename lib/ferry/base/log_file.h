@@ -11,6 +11,9 @@ namespace ferry::log {
 // descriptor ends the copying.
 void copy_to(FileDescriptor file);
 
+// The next file will not start with the lines logged so far.
+void drop_backlog();
+
 // The errno of the first line that could not be written to that file, or 0. Logging never throws,
 // because that could end a run before it has saved.
 int file_error();

@@ -70,7 +70,7 @@ void Arguments::parse() {
     std::vector<std::string> last_first(words_.rbegin(), words_.rend());
     parser_->parse(last_first);
   } catch (const CLI::CallForHelp&) {
-    print_text(parser_->help());
+    print_text(parser_->help() + footer_);
     flush_output();
     std::exit(0);
   } catch (const CLI::ParseError& error) {

@@ -20,6 +20,9 @@ class Arguments {
   void optional(const std::string& name, double& value, const std::string& help);
   void list(const std::string& name, std::vector<std::string>& values, const std::string& help);
 
+  // The text that ends the help.
+  void footer(std::string text) { footer_ = std::move(text); }
+
   // Throws InputError; after --help, prints it and exits.
   void parse();
 
@@ -30,6 +33,7 @@ class Arguments {
   struct Parser;
   std::unique_ptr<Parser> parser_;
   std::vector<std::string> words_;
+  std::string footer_;
 };
 
 // A command joins its program by being defined at namespace scope. One without a summary is

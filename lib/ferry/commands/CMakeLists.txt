@@ -1,1 +1,1 @@
-ferry_module(commands USES command_line check evaluate)
+ferry_module(commands USES command_line check sweep)

@@ -4,15 +4,13 @@
 #include <array>
 
 #include <ferry/command_line/command.h>
+#include <ferry/command_line/run_commands.h>
 
 namespace ferry::cli {
 
-int train(Arguments& arguments);
-int evaluate(Arguments& arguments);
-int predict(Arguments& arguments);
-int export_run(Arguments& arguments);
-int preview(Arguments& arguments);
-int check_dataset(Arguments& arguments);
+#define FERRY_DECLARE(name, function, summary) int function(Arguments& arguments);
+FERRY_RUN_COMMANDS(FERRY_DECLARE)
+#undef FERRY_DECLARE
 
 struct RunCommand {
   const char* name;
@@ -20,13 +18,14 @@ struct RunCommand {
   int (*run)(Arguments&);
 };
 
-inline constexpr std::array kRunCommands{
-    RunCommand{"train", "Train what a config describes", train},
-    RunCommand{"eval", "Measure a run's model on validation data", evaluate},
-    RunCommand{"predict", "Write a run's predictions for images", predict},
-    RunCommand{"export", "Write a run's model as ONNX", export_run},
-    RunCommand{"preview", "Draw an augmented batch into a PNG", preview},
-    RunCommand{"check", "Look for unreadable files, duplicates and other faults", check_dataset},
-};
+#define FERRY_LIST(name, function, summary) RunCommand{name, summary, function},
+inline constexpr std::array kRunCommands{FERRY_RUN_COMMANDS(FERRY_LIST)};
+#undef FERRY_LIST
+
+// Returns the end of `train --help`, which leads to the configs, the models and the keys.
+std::string guide_to_configs();
+
+// Otherwise every step on the CPU maps, faults in and unmaps its large tensors anew.
+void keep_freed_memory();
 
 }  // namespace ferry::cli

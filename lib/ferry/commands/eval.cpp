@@ -38,21 +38,34 @@ void print_table(const report::Table& table) {
   }
 }
 
+std::string describe(const report::Intervals& intervals, const Metrics& metrics) {
+  if (intervals.ranges.empty()) return {};
+  std::string text = fmt::format("95% confidence intervals, from {} {}:\n",
+                                 human_count(intervals.count), intervals.unit);
+  for (const auto& [name, range] : intervals.ranges) {
+    if (name.find('/') != name.npos) continue;
+    text += fmt::format("  {:<23}{:<9.4g}({:.4g} to {:.4g})\n", name.substr(4), metrics.at(name),
+                        range.first, range.second);
+  }
+  return text;
+}
+
 }  // namespace
 
 int evaluate(Arguments& arguments) {
   RunChoice choice(arguments);
   std::vector<std::string> overrides;
   bool as_json = false;
-  arguments.list("overrides", overrides, "key=value, such as data.root=FOLDER for other images");
+  arguments.list("overrides", overrides, "key=value, such as data.root=FOLDER for other data");
   arguments.flag("--json", as_json, "Print JSON, with the confusion matrix");
   arguments.parse();
 
   const TrainedModel model = choice.open(overrides);
   stop_on_signals();
-  const auto [metrics, findings] = model.evaluate();
+  const auto [metrics, findings, intervals] = model.evaluate();
   if (as_json) {
-    print_exactly((findings ? evaluation_json(metrics, *findings) : metrics_json(metrics)) + '\n');
+    print_exactly(
+        (findings ? evaluation_json(metrics, *findings, intervals) : metrics_json(metrics)) + '\n');
     return 0;
   }
   std::string line = describe_metrics(metrics, "val_");
@@ -60,7 +73,7 @@ int evaluate(Arguments& arguments) {
     print_table(findings->table);
     line += fmt::format(" on {} {}", human_count(findings->table.total), findings->table.unit);
   }
-  print_text(line + '\n');
+  print_text(describe(intervals, metrics) + line + '\n');
   return 0;
 }
 

@@ -13,6 +13,7 @@
 #include <ferry/experiment/data_guard.h>
 #include <ferry/experiment/run_data.h>
 #include <ferry/image/encode.h>
+#include <ferry/models/entry.h>
 #include <ferry/platform/windows_path.h>
 #include <ferry/weights/weights.h>
 
@@ -66,8 +67,8 @@ int preview(Arguments& arguments) {
   const Source source = open_images(asked);
   // Their card may decide the size and the crop.
   std::optional<Weights> weights;
-  if (!asked.weights.empty() && follows_card(asked.model.name)) {
-    weights = open_weights(asked.weights, /*with_card=*/true);
+  if (!asked.weights.empty() && model_entry(asked.model.name).is_recent) {
+    weights = open_weights(asked.weights, asked.model.name);
   }
   const ResolvedSettings settings = resolve(asked, source, weights ? &*weights : nullptr);
   keep_outside_samples(output, source);

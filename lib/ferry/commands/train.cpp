@@ -19,12 +19,6 @@ namespace {
 
 constexpr int kNotGiven = INT_MIN;
 
-// Otherwise every step on the CPU maps, faults in and unmaps its large tensors anew.
-void keep_freed_memory() {
-  mallopt(M_MMAP_THRESHOLD, 32 << 20);
-  mallopt(M_TRIM_THRESHOLD, 256 << 20);
-}
-
 std::string resume_command(const std::string& file, const std::vector<std::string>& overrides,
                            const std::filesystem::path& run_folder, int processes) {
   // It may be the user's own, which alone knows what it has registered.
@@ -59,6 +53,11 @@ void print_result(const Summary& summary, const std::filesystem::path& run_folde
 
 }  // namespace
 
+void keep_freed_memory() {
+  mallopt(M_MMAP_THRESHOLD, 32 << 20);
+  mallopt(M_TRIM_THRESHOLD, 256 << 20);
+}
+
 int train(Arguments& arguments) {
   std::string file;
   std::vector<std::string> overrides;
@@ -69,6 +68,7 @@ int train(Arguments& arguments) {
   arguments.flag("--resume", resume, "Carry on from the newest checkpoint, if there is one");
   arguments.optional("--nproc", processes,
                      "Train in this many processes, each on a GPU of its own or on the CPU");
+  arguments.footer(guide_to_configs());
   arguments.parse();
 
   Experiment experiment(Config::load(user_path(file), overrides));

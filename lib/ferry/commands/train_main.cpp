@@ -17,8 +17,9 @@ int train_main(int argc, char** argv) noexcept {
       return command.run(arguments);
     }
     cli::Arguments arguments(program,
-                             "Train what a config describes. Or, as the first word: eval, predict, "
-                             "export, preview or check",
+                             "Train what a config describes. Or, as the first word: sweep, "
+                             "compare, eval, predict, embed, "
+                             "export, preview, check or keys",
                              {argv + 1, argv + argc});
     return cli::train(arguments);
   });

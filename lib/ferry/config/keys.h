@@ -78,6 +78,9 @@ class Keys {
   /// whether its member is one now.
   virtual bool is_list(const std::string& /*key*/, bool is_list_now) { return is_list_now; }
 
+  /// Says what the next key means, for the command `keys`.
+  virtual Keys& about(const std::string& /*meaning*/) { return *this; }
+
   // For Ferry's own use: gives detail::KeyTraits to the next key, or to all of the next section.
   virtual Keys& with(unsigned /*traits*/) { return *this; }
 

@@ -49,6 +49,13 @@ class Writer final : public Keys {
   std::map<std::string, std::string> flat;
   KeyTraits traits;
 
+  std::vector<KeyHelp> help;
+
+  Keys& about(const std::string& meaning) override {
+    meaning_ = meaning;
+    return *this;
+  }
+
   Keys& with(unsigned more) override {
     next_traits_ |= more;
     return *this;
@@ -69,8 +76,9 @@ class Writer final : public Keys {
     put_list(key, values, [](const std::string& text) { return yaml_text(text, true); });
   }
   void choose(const std::string& key, std::string& value,
-              const std::vector<std::string>&) override {
+              const std::vector<std::string>& choices) override {
     add(key, value);
+    help.back().choices = choices;
   }
 
   void section(const std::string& key, const std::function<void(Keys&)>& declare) override {
@@ -98,6 +106,7 @@ class Writer final : public Keys {
   void put(const std::string& key, const std::string& text) {
     yaml += indent() + key + ": " + text + "\n";
     flat[prefix_ + key] = text;
+    help.push_back({prefix_ + key, text, std::exchange(meaning_, {})});
     traits.by_key[prefix_ + key] = std::exchange(next_traits_, section_traits_);
   }
 
@@ -109,6 +118,7 @@ class Writer final : public Keys {
   }
 
   std::string prefix_;
+  std::string meaning_;
   unsigned section_traits_ = 0;
   unsigned next_traits_ = 0;
 };
@@ -125,6 +135,12 @@ std::map<std::string, std::string> write_flat(const DeclareKeys& declare) {
   Writer writer;
   declare(writer);
   return writer.flat;
+}
+
+std::vector<KeyHelp> help_of(const DeclareKeys& declare) {
+  Writer writer;
+  declare(writer);
+  return writer.help;
 }
 
 KeyTraits traits_of(const DeclareKeys& declare) {

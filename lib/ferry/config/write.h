@@ -3,6 +3,7 @@
 
 #include <map>
 #include <string>
+#include <vector>
 
 #include <ferry/config/config.h>
 #include <ferry/config/keys.h>
@@ -20,11 +21,21 @@ struct KeyTraits {
   std::map<std::string, unsigned> by_key;
 
   bool has(const std::string& key, detail::KeyTrait trait) const {
-    return by_key.contains(key) && (by_key.at(key) & trait) != 0;
+    return by_key.contains(key) && (by_key.at(key) & trait) == trait;
   }
 };
 
 KeyTraits traits_of(const DeclareKeys& declare);
+
+struct KeyHelp {
+  std::string key;
+  std::string value;
+  std::string meaning;
+  std::vector<std::string> choices;
+};
+
+// In the order in which they are declared.
+std::vector<KeyHelp> help_of(const DeclareKeys& declare);
 
 // Holds options that were set in C++ to the rules of a config. Throws InputError.
 void check_options(const DeclareKeys& declare);

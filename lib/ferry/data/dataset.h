@@ -63,6 +63,13 @@ class Dataset {
 
   /// A hint that samples will be wanted in this order; returns at once.
   virtual void will_read(std::span<const uint32_t> /*order*/) const {}
+
+  /// Samples of one group, such as a patient's scans, stay on one side of a split that Ferry
+  /// draws. Give every sample a name, or none.
+  virtual std::string group_name(size_t /*index*/) const { return {}; }
+
+  // For Ferry's own use. If true, `read` gives UTF-8 text, with a zero byte before any second text.
+  virtual bool holds_text() const { return false; }
 };
 
 }  // namespace ferry

@@ -3,9 +3,6 @@
 #include <algorithm>
 #include <cmath>
 #include <map>
-#include <numeric>
-
-#include <ferry/base/random.h>
 
 namespace ferry {
 
@@ -34,15 +31,6 @@ HeldOut hold_out(const std::vector<RankedSample>& samples, double fraction, bool
     (is_held[index] ? split.val : split.train).push_back(index);
   }
   return split;
-}
-
-HeldOut hold_out_at_random(size_t samples, double fraction, uint64_t seed) {
-  std::vector<uint32_t> order(samples);
-  std::iota(order.begin(), order.end(), 0);
-  KeyedRandom{seed}.shuffle(std::span(order));
-  std::vector<RankedSample> candidates(samples);
-  for (size_t rank = 0; rank < samples; ++rank) candidates[order[rank]].rank = rank;
-  return hold_out(candidates, fraction);
 }
 
 }  // namespace ferry

@@ -1,4 +1,5 @@
-// The one rule for taking a validation split out of the training samples. Released runs rely on it.
+// The rule for taking a fraction out of training samples that have no groups. Released runs rely on
+// it.
 #pragma once
 
 #include <cstddef>
@@ -23,8 +24,5 @@ struct HeldOut {
 // With `every_stratum`, each gives at least one sample if it has two.
 HeldOut hold_out(const std::vector<RankedSample>& samples, double fraction,
                  bool every_stratum = false);
-
-// For samples that are known only by their number.
-HeldOut hold_out_at_random(size_t samples, double fraction, uint64_t seed);
 
 }  // namespace ferry

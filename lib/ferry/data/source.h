@@ -23,7 +23,7 @@ struct SourceOptions {
   /// The share held out where the data has no validation split; 0 means none.
   double val_fraction = 0.1;
   Stage stage = Stage::automatic;
-  /// Decides the held-out split.
+  /// Decides the held-out split, unless `split_seed` is set.
   uint64_t seed = 0;
   /// How many requests are kept in flight to a slow drive.
   int stage_threads = 16;
@@ -57,6 +57,18 @@ struct SourceOptions {
   /// Whether each class of two or more images gives one to the held-out split. If empty, they do
   /// where that split has as many images as there are classes.
   std::optional<bool> val_every_class;
+
+  std::optional<int64_t> split_seed;
+  /// What makes samples a group, which no split cuts; docs/splits.md lists the values.
+  std::string group;
+  /// With 2 or more, the training samples are divided into that many folds, and `fold`, counted
+  /// from 0, is the validation split.
+  int folds = 0;
+  int fold = 0;
+
+  // For Ferry's own use: whether the samples are texts, and the columns that hold them.
+  bool text = false;
+  std::vector<std::string> text_columns;
 };
 
 /// Names the keys of the `data` section that fill `options`, all but the seed and the target.
@@ -74,6 +86,8 @@ struct Source {
   std::string stage;
   /// Of the samples' names and labels in both splits; equal whatever the staging.
   uint64_t fingerprint = 0;
+  // For Ferry's own use: the names of the columns that any texts are from.
+  std::vector<std::string> text_columns;
 };
 
 /// Recognises the layout, lists the samples and logs what it found and what it stages where, and

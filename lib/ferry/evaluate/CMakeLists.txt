@@ -1,1 +1,1 @@
-ferry_module(evaluate USES experiment LINKS nlohmann_json::nlohmann_json)
+ferry_module(evaluate USES comparison experiment LINKS nlohmann_json::nlohmann_json)

@@ -6,6 +6,7 @@
 #include <ferry/evaluate/trained_model.h>
 #include <ferry/loader/host/decoding.h>
 #include <ferry/loader/host/output_size.h>
+#include <ferry/models/bert_onnx.h>
 #include <ferry/models/entry.h>
 
 namespace ferry {
@@ -57,6 +58,16 @@ Json preprocessing_of(const LoaderOptions& options) {
   return steps;
 }
 
+Json tokenizing_of(const Settings& settings) {
+  const WordPiece& tokenizer = *settings.text_model->tokenizer;
+  return {{"tokenizer", "WordPiece"},
+          {"do_lower_case", tokenizer.cleaning().lowercase},
+          {"strip_accents", tokenizer.cleaning().strip_accents},
+          {"tokenize_chinese_chars", tokenizer.cleaning().split_chinese},
+          {"max_tokens", settings.max_tokens},
+          {"texts", settings.source.text_columns.size()}};
+}
+
 }  // namespace
 
 ModelShape TrainedModel::export_onnx(const fs::path& file, Size size) const {
@@ -66,7 +77,8 @@ ModelShape TrainedModel::export_onnx(const fs::path& file, Size size) const {
                      "load " + weights_.string() +
                          " into it with safetensors.torch.load_file, and call torch.onnx.export");
   }
-  require_images_and_known_outputs("export");
+  require_samples_and_known_outputs("export");
+  require_one_run("export");
   if (size != Size() && settings_.loader.augment.crop != Crop::scaled) {
     throw InputError("--height and --width are for a model that takes images at their own size",
                      "for another size, give data.image_size");
@@ -86,10 +98,11 @@ ModelShape TrainedModel::export_onnx(const fs::path& file, Size size) const {
 
   const ResolvedSettings settings = resolve_without_data(settings_, classes_);
   const Loaded loaded = load(settings);
-  const Json steps = preprocessing_of(settings.loader);
-  // Format 2 adds bands, and the resizes that torchvision has no argument for.
-  const bool is_format_2 =
-      steps["resize"].is_object() || steps["mode"] == "bands" || !settings.loader.band_low.empty();
+  const Json steps =
+      settings.text_model ? tokenizing_of(settings) : preprocessing_of(settings.loader);
+  // Format 2 adds texts, bands, and the resizes that torchvision has no argument for.
+  const bool is_format_2 = settings.text_model || steps["resize"].is_object() ||
+                           steps["mode"] == "bands" || !settings.loader.band_low.empty();
   std::map<std::string, std::string> metadata{{"ferry_format", is_format_2 ? "2" : "1"},
                                               {"model", settings.model.name},
                                               {"task", settings.task},
@@ -99,6 +112,11 @@ ModelShape TrainedModel::export_onnx(const fs::path& file, Size size) const {
   for (const auto& [name, values] : type.metadata(loaded.setup))
     metadata[name] = Json(values).dump();
   ModelShape shape = settings.shape;
+  if (settings.text_model) {
+    detail::export_graph(graph_of_bert(settings.text_model->config, loaded.model.state()), file,
+                         metadata, type.graph_output(loaded.setup));
+    return shape;
+  }
   if (size.height != 0) shape.height = size.height;
   if (size.width != 0) shape.width = size.width;
   detail::export_graph(loaded.model, {shape.channels, shape.height, shape.width}, file, metadata,

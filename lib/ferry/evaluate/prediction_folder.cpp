@@ -5,6 +5,7 @@
 #include <ferry/base/error.h>
 #include <ferry/experiment/data_guard.h>
 #include <ferry/report/mask_folder.h>
+#include <ferry/tasks/heat_maps.h>
 
 namespace ferry {
 namespace {
@@ -19,7 +20,7 @@ bool holds_something(const fs::path& path) {
 }
 
 [[noreturn]] void refuse_foreign_file(const fs::path& path) {
-  throw InputError(path.string() + " exists, and `predict` did not write it",
+  throw InputError(path.string() + " exists, and Ferry did not write it",
                    "move it away, or give --out another folder");
 }
 
@@ -35,28 +36,50 @@ void refuse_images_within(const fs::path& pictures, const Dataset& images) {
   }
 }
 
-}  // namespace
-
-void check_prediction_folder(const fs::path& out, const TrainedModel& run, const Dataset& images,
-                             const std::vector<fs::path>& paths, MaskOutputs masks) {
-  const auto check = [&](const fs::path& path) {
-    const Destination output("the output", path, kOtherOutHint);
+void keep_output_apart(const fs::path& path, const TrainedModel& run, const Dataset& images,
+                       const std::vector<fs::path>& paths) {
+  const Destination output("the output", path, kOtherOutHint);
+  if (images.holds_text()) {
+    for (const fs::path& table : paths) output.keep_outside("the input", table);
+  } else {
     keep_outside_images(output, images, paths);
-    run.keep_outside_inputs(output);
-  };
-  const fs::path table = out / "predictions.csv";
-  check(table);
+  }
+  run.keep_outside_inputs(output);
+}
+
+// Returns whether there is an earlier table.
+bool check_table(const fs::path& table, const TrainedModel& run, const Dataset& images,
+                 const std::vector<fs::path>& paths) {
+  keep_output_apart(table, run, images, paths);
   for (const fs::path& path : paths) {
     if (fs::is_directory(path)) keep_cache_outside("the input", path);
   }
   const bool has_table = holds_something(table);
   if (has_table && !report::PredictionTable::is_one(table)) refuse_foreign_file(table);
+  return has_table;
+}
+
+}  // namespace
+
+void check_embedding_folder(const fs::path& out, const TrainedModel& run, const Dataset& images,
+                            const std::vector<fs::path>& paths) {
+  const bool has_table = check_table(out / kEmbeddingsTable, run, images, paths);
+  keep_output_apart(out / kEmbeddingsFile, run, images, paths);
+  if (!has_table && holds_something(out / kEmbeddingsFile))
+    refuse_foreign_file(out / kEmbeddingsFile);
+}
+
+void check_prediction_folder(const fs::path& out, const TrainedModel& run, const Dataset& images,
+                             const std::vector<fs::path>& paths, PictureOutputs wanted) {
+  const auto check = [&](const fs::path& path) { keep_output_apart(path, run, images, paths); };
+  const bool has_table = check_table(out / kPredictionsFile, run, images, paths);
 
   std::vector<fs::path> folders;
   for (const std::string& name : run.settings().task_type().traits.picture_folders) {
     folders.push_back(out / name);
   }
-  if (masks.probabilities) folders.push_back(out / report::MaskFolder::kProbabilities);
+  if (wanted.heat_maps) folders.push_back(out / kHeatMapFolder);
+  if (wanted.probabilities) folders.push_back(out / report::MaskFolder::kProbabilities);
   for (const fs::path& pictures : folders) {
     check(pictures);
     if (!holds_something(pictures)) continue;

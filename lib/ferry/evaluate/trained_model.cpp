@@ -4,6 +4,7 @@
 
 #include <ferry/base/error.h>
 #include <ferry/base/text.h>
+#include <ferry/evaluate/ensemble.h>
 #include <ferry/experiment/data_guard.h>
 #include <ferry/experiment/registered.h>
 #include <ferry/experiment/released_defaults.h>
@@ -79,19 +80,68 @@ TrainedModel::TrainedModel(const fs::path& run, Epoch epoch, std::vector<std::st
   }
   classes_ = report::read_classes(run / "summary.json");
 
+  // Other data has no part in the run's folds.
+  if ((overrides("data.root") || overrides("data.val_split") || overrides("data.folds")) &&
+      !overrides("data.fold")) {
+    overrides_.insert(overrides_.begin(), {"data.folds=0", "data.fold=0"});
+    changes = overrides_;
+  }
   for (const std::string change : {"device=auto", "data.cache=off", "train.cuda_graph=false"}) {
     if (!overrides(change.substr(0, change.find('=')))) changes.push_back(change);
   }
   settings_ = read_run_settings(run, std::move(changes));
+  if (settings_.source.text)
+    settings_.text_model = std::make_shared<TextModel>(read_text_model_files(run), run);
   check_against_marker();
   if (!overrides("train.precision") && (settings_.device == "cpu" || !gpu_available())) {
     settings_.train.precision = Precision::fp32;
   }
-  if (!holds_tensors(settings_.dataset) && !states_preprocessing(settings_.loader)) {
+  if (!holds_tensors(settings_.dataset) && !settings_.source.text &&
+      !states_preprocessing(settings_.loader)) {
     throw InputError(
         "the preprocessing of " + run.string() + " has a value that is `auto`",
         "restore the config.yaml that the run wrote, and override nothing with `auto`");
   }
+}
+
+void TrainedModel::add_member(TrainedModel other) {
+  const FlatSettings own = flat_settings(settings_);
+  std::vector<std::string> differing;
+  for (const auto& [key, value] : flat_settings(other.settings_)) {
+    const bool shapes_inputs =
+        key == "task" || key == "augment.crop" ||
+        is_one_of(key, {"data.image_size", "data.channels", "data.bands", "data.mean", "data.std",
+                        "data.center_crop", "data.intensity_range", "data.band_low",
+                        "data.band_high", "data.background", "data.max_tokens"});
+    if (shapes_inputs && own.at(key) != value) differing.push_back(key);
+  }
+  if (other.classes_ != classes_) differing.emplace_back("their classes");
+  if (!differing.empty()) {
+    throw InputError(c10::str(run_.string(), " and ", other.run_.string(),
+                              " cannot form an ensemble, since they differ in ", join(differing)),
+                     "name one of the runs");
+  }
+  others_.push_back(std::move(other));
+}
+
+std::vector<std::string> TrainedModel::columns() const {
+  return settings_.task_type().columns({settings_.task_options, classes_});
+}
+
+void TrainedModel::require_one_run(const std::string& command) const {
+  if (others_.empty()) return;
+  throw InputError("`" + command + "` takes one run, and not a sweep",
+                   "name one of its runs, such as " + run_.string());
+}
+
+TrainedModel::Session::Session(const TrainedModel& run, const Settings& settings,
+                               std::shared_ptr<const Dataset> samples)
+    : hardware(settings),
+      batches(std::move(samples), settings, Split::validation, hardware),
+      loaded(run.load(on_hardware(resolve_without_data(run.settings_, run.classes_), hardware))) {
+  hardware.wait_until_ready();
+  stream.emplace(hardware.device());
+  loaded.model.to(hardware.device());
 }
 
 bool TrainedModel::overrides(const std::string& key) const {
@@ -122,12 +172,16 @@ void TrainedModel::check_against_marker() const {
   });
   require_same("config.yaml", found);
   require_same("summary.json", {{"dataset.classes", join(classes_)}});
+  if (settings_.text_model)
+    require_same("vocab.txt, config.json or tokenizer_config.json",
+                 {{kTextModelKey, settings_.text_model->fingerprint()}});
 }
 
-void TrainedModel::require_images_and_known_outputs(const std::string& command) const {
+void TrainedModel::require_samples_and_known_outputs(const std::string& command) const {
   if (settings_.task_type().traits.knows_outputs && !holds_tensors(settings_.dataset)) return;
-  throw InputError("`" + command + "` is for models that take images, and not for task=custom",
-                   "in C++, read " + weights_.string() + " into the model with ferry::load_state");
+  throw InputError(
+      "`" + command + "` is for models that take images or texts, and not for task=custom",
+      "in C++, read " + weights_.string() + " into the model with ferry::load_state");
 }
 
 void TrainedModel::keep_outside_inputs(const Destination& output) const {
@@ -148,11 +202,22 @@ TrainedModel::Loaded TrainedModel::load(const ResolvedSettings& settings) const 
   }
   model.set_training(false);
   const auto stored = saved.metadata.find(kFittedKey);
-  const Metrics fitted = stored == saved.metadata.end() ? Metrics() : parse_metrics(stored->second);
+  std::vector<Model> members{model};
+  std::vector setups{settings.task_setup(
+      stored == saved.metadata.end() ? Metrics() : parse_metrics(stored->second))};
+  for (const TrainedModel& other : others_) {
+    ResolvedSettings its = resolve_without_data(other.settings_, classes_);
+    its.model.channels_last = settings.model.channels_last;
+    const Loaded member = other.load(its);
+    members.push_back(member.model);
+    setups.push_back(member.setup);
+  }
+  const Metrics fitted = mean_of_fitted(setups);
   const Task task = make_task(settings, fitted);
   // A loss that changes with the epoch is as it was when the weights were saved.
   if (task.on_epoch_begin) task.on_epoch_begin(epoch_of_weights(run_, epoch_ == Epoch::best));
-  return {model, settings.task_setup(fitted), task};
+  return {make_ensemble(members, setups, settings.task_type()), settings.task_setup(fitted), task,
+          members};
 }
 
 }  // namespace ferry

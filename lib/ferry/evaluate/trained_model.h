@@ -1,11 +1,13 @@
 #pragma once
 
+#include <cmath>
 #include <filesystem>
 #include <optional>
 #include <string>
 #include <vector>
 
 #include <ferry/experiment/resolve.h>
+#include <ferry/experiment/sample_batches.h>
 #include <ferry/image/image.h>
 #include <ferry/platform/overlap.h>
 
@@ -15,6 +17,7 @@ struct Evaluation {
   Metrics metrics;
   // Nothing where the task, or the data, has no more to show.
   std::optional<report::Findings> findings;
+  report::Intervals intervals;
 };
 
 struct Predictions {
@@ -22,6 +25,16 @@ struct Predictions {
   int64_t images = 0;
   // The others could not be read, and the table says why.
   int64_t done = 0;
+};
+
+// What a model made of a labelled sample.
+struct Judgement {
+  // Its index in the dataset, and the captions for its picture.
+  report::Example example;
+  // How far the prediction is from the label. NaN if the task cannot tell.
+  double error = NAN;
+  // For the task's columns; none if the sample is unreadable, or the output is not a number.
+  std::vector<std::string> cells;
 };
 
 // The saved weights of a run, finished or not, with what is needed to use them.
@@ -34,14 +47,28 @@ class TrainedModel {
   TrainedModel(const std::filesystem::path& run, Epoch epoch,
                std::vector<std::string> overrides = {});
 
+  // Makes this an ensemble with the other run, which must prepare its inputs in the same way.
+  void add_member(TrainedModel other);
+
   const Settings& settings() const { return settings_; }
+  // Returns the headings of the predictions' cells.
+  std::vector<std::string> columns() const;
 
   // Measures the model on the run's validation split, or on the data that `data.root` names.
   Evaluation evaluate() const;
 
-  // Writes results for the images under `paths` into `folder`.
+  // Passes on what it makes of each sample. Any pictures go into `folder`.
+  void judge(const std::shared_ptr<const Dataset>& samples, const std::filesystem::path& folder,
+             std::shared_ptr<detail::SharedCache> cache,
+             const std::function<void(Judgement)>& take) const;
+
+  // Writes the features that the last layer is given, for the samples under `paths`.
+  Predictions embed(const std::vector<std::filesystem::path>& paths,
+                    const std::filesystem::path& folder) const;
+
+  // Writes results for the images or texts under `paths` into `folder`.
   Predictions predict(const std::vector<std::filesystem::path>& paths,
-                      const std::filesystem::path& folder, MaskOutputs masks = {}) const;
+                      const std::filesystem::path& folder, PictureOutputs pictures = {}) const;
 
   // Returns the model's shape. A side of `size` that is 0 stays as it was in training.
   ModelShape export_onnx(const std::filesystem::path& file, Size size = {}) const;
@@ -55,11 +82,28 @@ class TrainedModel {
     Model model;
     TaskSetup setup;
     Task task;
+    // The model itself, or those of the ensemble.
+    std::vector<Model> members;
   };
+
+  // The model on its device, with the batches of some samples.
+  struct Session {
+    Session(const TrainedModel& run, const Settings& settings,
+            std::shared_ptr<const Dataset> samples);
+
+    Hardware hardware;
+    SampleBatches batches;
+    Loaded loaded;
+    std::optional<ComputeStream> stream;
+  };
+
+  std::shared_ptr<const Dataset> open_inputs(const std::vector<std::filesystem::path>& paths) const;
+  Settings settings_for_inputs() const;
+  void require_one_run(const std::string& command) const;
 
   bool overrides(const std::string& key) const;
   void check_against_marker() const;
-  void require_images_and_known_outputs(const std::string& command) const;
+  void require_samples_and_known_outputs(const std::string& command) const;
   Loaded load(const ResolvedSettings& settings) const;
 
   std::filesystem::path run_;
@@ -68,6 +112,7 @@ class TrainedModel {
   std::vector<std::string> overrides_;
   Settings settings_;
   std::vector<std::string> classes_;
+  std::vector<TrainedModel> others_;
 };
 
 }  // namespace ferry

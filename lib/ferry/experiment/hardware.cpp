@@ -151,7 +151,7 @@ void Hardware::wait_until_ready() {
     const uint64_t free =
         doctor::FreeGpuMemory(device_.index()).at_most(gpu_memory_left(device_)) / ranks_on_card_;
     const uint64_t headroom = std::min(std::max<uint64_t>(512 << 20, free / 10), free / 2);
-    cap_.emplace(device_, free - headroom);
+    cap_.emplace(device_, gpu_memory_held(device_) + free - headroom);
     log::info(fmt::format("gpu memory capped at {}, below where WSL spills into system RAM",
                           human_bytes(free - headroom)));
   }

@@ -1,19 +1,16 @@
 #include <ferry/experiment/linear_probe.h>
 
 #include <ATen/ops/cat.h>
-#include <ATen/ops/eye.h>
 #include <ATen/ops/linear.h>
 #include <ATen/ops/tensor.h>
-#include <c10/core/GradMode.h>
-#include <c10/util/ScopeExit.h>
 
 #include <ferry/base/log.h>
 #include <ferry/base/stop.h>
 #include <ferry/base/text.h>
 #include <ferry/experiment/layer_rates.h>
 #include <ferry/loader/tensor_batches.h>
-#include <ferry/tensor/autocast.h>
 #include <ferry/tensor/batch_tensors.h>
+#include <ferry/tensor/features.h>
 #include <ferry/train/precision.h>
 
 namespace ferry {
@@ -21,44 +18,25 @@ namespace {
 
 class HeadAlone final : public detail::AnyModule {
  public:
-  HeadAlone(Model classifier, at::ScalarType dtype)
-      : classifier_(std::move(classifier)), dtype_(dtype) {
-    const std::string head = head_of(classifier_);
-    for (const auto& [name, parameter] : classifier_.parameters()) {
-      if (name == head + ".weight") {
-        weight_ = parameter;
-      } else if (name == head + ".bias") {
-        bias_ = parameter;
-      } else {
+  HeadAlone(const Model& classifier, at::ScalarType dtype) : head_(classifier), dtype_(dtype) {
+    for (const auto& [name, parameter] : classifier.parameters()) {
+      if (!parameter.is_same(head_.weight) && !parameter.is_same(head_.bias))
         parameter.set_requires_grad(false);
-      }
     }
   }
 
-  Outputs forward(const Batch& batch) override { return at::linear(batch.inputs, weight_, bias_); }
-  NamedTensors parameters() const override { return classifier_.parameters(); }
-  NamedTensors buffers() const override { return classifier_.buffers(); }
+  Outputs forward(const Batch& batch) override {
+    return at::linear(batch.inputs, head_.weight, head_.bias);
+  }
+  NamedTensors parameters() const override { return head_.model.parameters(); }
+  NamedTensors buffers() const override { return head_.model.buffers(); }
   void set_training(bool /*on*/, const detail::NameTest& /*is_frozen*/) override {}
 
-  // Returns what the head would be given for these images, by making it the identity for a while.
-  at::Tensor features_of(const at::Tensor& images) const {
-    const c10::NoGradGuard no_grad;
-    const auto put_back = c10::make_scope_exit([&, weight = weight_.data(), bias = bias_.data()] {
-      weight_.set_data(weight);
-      bias_.set_data(bias);
-    });
-    weight_.set_data(at::eye(weight_.size(1), weight_.options()));
-    bias_.set_data(bias_.new_zeros(weight_.size(1)));
-    classifier_.set_training(false);
-    const Autocast autocast(images.device().type(), dtype_);
-    return classifier_.forward(images);
-  }
+  at::Tensor features_of(const Batch& batch) const { return head_.inputs_for(batch, dtype_); }
 
  private:
-  Model classifier_;
+  LinearHead head_;
   at::ScalarType dtype_;
-  at::Tensor weight_;
-  at::Tensor bias_;
 };
 
 class TrainingFeatures final : public BatchSource {
@@ -88,7 +66,7 @@ class TrainingFeatures final : public BatchSource {
       throw_if_stopped();
       log::status(c10::str("computing features: batch ", features.size() + 1, " of ",
                            images_.batches_per_epoch()));
-      features.push_back(head_->features_of(batch.inputs));
+      features.push_back(head_->features_of(batch));
       targets.push_back(batch.targets.clone());
     }
     all_ = {at::cat(features), at::cat(targets)};
@@ -124,7 +102,7 @@ class ValidationFeatures final : public BatchSource {
     std::optional<Batch> batch = images_.next();
     if (!batch) return batch;
     at::Tensor& features = features_[images_.last_samples()];
-    if (!features.defined()) features = head_->features_of(batch->inputs);
+    if (!features.defined()) features = head_->features_of(*batch);
     batch->inputs = features;
     return batch;
   }

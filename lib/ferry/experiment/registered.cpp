@@ -7,7 +7,8 @@
 
 #include <ferry/base/hash.h>
 #include <ferry/data/dataset_view.h>
-#include <ferry/data/hold_out.h>
+#include <ferry/data/folds.h>
+#include <ferry/data/groups.h>
 #include <ferry/loader/tensor_batches.h>
 #include <ferry/models/entry.h>
 #include <ferry/tasks/task_type.h>
@@ -34,29 +35,51 @@ Catalog<std::variant<ImageRecipe, TensorRecipe>>& datasets() {
 
 template <class Recipe>
 auto make_dataset(const Choice& dataset, const SourceOptions& options) {
-  const SeededGenerators seeded(at::kCPU, options.seed);
+  const SeededGenerators seeded(at::kCPU, seed_of_split(options));
   return std::get<Recipe>(datasets().at(dataset.name)).make(dataset.options, options);
 }
 
-class Subset final : public DatasetView {
- public:
-  Subset(std::shared_ptr<const Dataset> whole, std::vector<int64_t> indices)
-      : DatasetView(std::move(whole)), indices_(std::move(indices)) {}
-
-  size_t size() const override { return indices_.size(); }
-
-  std::string cache_key() const override {
-    const std::string key = DatasetView::cache_key();
-    const std::string_view chosen(reinterpret_cast<const char*>(indices_.data()),
-                                  indices_.size() * sizeof(int64_t));
-    return key.empty() ? key : c10::str(key, " (subset ", hash_bytes(chosen), ")");
+// Without folds or groups, the classes are not looked at, as in the first release.
+HeldOut split_by_number(size_t samples, const std::function<int64_t(size_t)>& label_of,
+                        const std::vector<std::string>& groups, SourceOptions options) {
+  std::vector<uint32_t> strata(samples);
+  if (options.target == TargetKind::label && (options.folds > 0 || !groups.empty())) {
+    for (size_t at = 0; at < samples; ++at)
+      strata[at] = std::clamp<int64_t>(label_of(at), 0, kMostUnnamedClasses);
   }
+  options.val_every_class = false;
+  return draw_split(ranked_at_random(strata, seed_of_split(options)), groups, options, 0);
+}
 
- private:
-  size_t in_whole(size_t index) const override { return indices_.at(index); }
+std::shared_ptr<const Dataset> subset_of(const std::shared_ptr<const Dataset>& whole,
+                                         std::vector<int64_t> indices) {
+  std::string key = whole->cache_key();
+  const std::string_view chosen(reinterpret_cast<const char*>(indices.data()),
+                                indices.size() * sizeof(int64_t));
+  if (!key.empty()) key = c10::str(key, " (subset ", hash_bytes(chosen), ")");
+  return std::make_shared<Subset>(whole, std::move(indices), key);
+}
 
-  std::vector<int64_t> indices_;
-};
+// Its factory may have passed the options on to open_source, which then drew the split.
+void split_images(const Choice& dataset, const SourceOptions& options, Source& source) {
+  const std::shared_ptr<const Dataset> whole = source.train;
+  const std::vector<std::string> groups = groups_of(*whole);
+  if (groups.empty() && !GroupRule(options.group).is_none()) {
+    throw InputError("data.group is set, and the dataset `" + dataset.name + "` has no groups",
+                     "override Dataset::group_name, which needs no key");
+  }
+  if (source.val && options.folds > 0 && whole_of(whole) == whole) {
+    throw InputError(
+        "data.folds is set, and the dataset `" + dataset.name + "` has its own validation split",
+        "leave its `val` empty when SourceOptions::folds is above 0");
+  }
+  if (source.val) return require_separate_groups(*whole, *source.val);
+  if (options.val_fraction == 0 && options.folds == 0) return;
+  HeldOut split =
+      split_by_number(whole->size(), [&](size_t at) { return whole->label(at); }, groups, options);
+  source.val = subset_of(whole, std::move(split.val));
+  source.train = subset_of(whole, std::move(split.train));
+}
 
 // A label out of range would end in an assertion on the GPU.
 void name_classes(const Choice& dataset, std::vector<std::string>& classes, int64_t lowest,
@@ -131,14 +154,15 @@ void detail::add_dataset(const std::string& name, TensorRecipe recipe) {
 bool declare_loss_choice(Keys& keys, Choice& loss, const std::vector<std::string>& built_in) {
   std::vector<std::string> names = losses().choices();
   names.insert(names.end(), built_in.begin(), built_in.end());
-  keys.choose("name", loss.name, names);
+  keys.about("The loss. auto is the task's own.").choose("name", loss.name, names);
   if (std::ranges::count(losses().names(), loss.name) == 0) return false;
   losses().at(loss.name).declare_options(keys, loss.options);
   return true;
 }
 
 void declare_registered_dataset(Keys& keys, Choice& dataset) {
-  keys.choose("name", dataset.name, datasets().choices());
+  keys.about("A dataset that your program has registered. auto reads data.root.")
+      .choose("name", dataset.name, datasets().choices());
   if (!dataset.is_chosen()) return;
   std::visit([&](const auto& recipe) { recipe.declare_options(keys, dataset.options); },
              datasets().at(dataset.name));
@@ -177,11 +201,7 @@ Source open_registered_images(const Choice& dataset, const SourceOptions& option
         "the dataset `" + dataset.name + "` has " + (options.masks ? "no " : "") + "masks",
         options.masks ? "set task=classification" : "set task=segmentation");
   }
-  if (!source.val && options.val_fraction > 0) {
-    HeldOut split = hold_out_at_random(source.train->size(), options.val_fraction, options.seed);
-    source.val = std::make_shared<Subset>(source.train, std::move(split.val));
-    source.train = std::make_shared<Subset>(source.train, std::move(split.train));
-  }
+  split_images(dataset, options, source);
   if (source.val && source.val->size() == 0) source.val.reset();
 
   int64_t lowest = 0;
@@ -223,9 +243,19 @@ TensorSource open_registered_tensors(const Choice& dataset, const SourceOptions&
   } catch (const InputError& fault) {
     throw InputError("in the dataset `" + dataset.name + "`, " + fault.what(), fault.hint());
   }
-  if (!source.val.inputs.defined() && options.val_fraction > 0) {
-    const HeldOut split =
-        hold_out_at_random(source.train.size(), options.val_fraction, options.seed);
+  if (!GroupRule(options.group).is_none()) {
+    throw InputError("data.group is set, and the dataset `" + dataset.name + "` holds tensors",
+                     "give it a validation split of whole groups");
+  }
+  if (options.folds > 0 || (!source.val.inputs.defined() && options.val_fraction > 0)) {
+    const at::Tensor& targets = source.train.targets;
+    const bool has_labels = targets.defined() && targets.dim() == 1 && !targets.is_floating_point();
+    const at::Tensor labels =
+        has_labels ? targets.to(at::kCPU, at::kLong).contiguous() : at::Tensor();
+    const auto label_of = [&](size_t at) {
+      return has_labels ? labels.const_data_ptr<int64_t>()[at] : 0;
+    };
+    const HeldOut split = split_by_number(source.train.size(), label_of, {}, options);
     source.val = rows_of(source.train, split.val);
     source.train = rows_of(source.train, split.train);
   }

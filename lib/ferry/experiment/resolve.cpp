@@ -4,6 +4,7 @@
 
 #include <algorithm>
 
+#include <ferry/data/dataset_view.h>
 #include <ferry/experiment/hardware.h>
 #include <ferry/loader/host/decoding.h>
 #include <ferry/loader/host/output_size.h>
@@ -48,7 +49,10 @@ at::Tensor all_targets(const Dataset& train) {
 // A small dataset needs more epochs to make up enough steps.
 int64_t fitted_epochs(const Settings& settings, const SampleFacts& samples) {
   const bool fine_tunes = !settings.weights.empty() && !settings.source.masks;
-  const int64_t usual_epochs = samples.learnt_quickly ? 4 : fine_tunes ? 10 : 60;
+  const int64_t usual_epochs = settings.source.text     ? 3
+                               : samples.learnt_quickly ? 4
+                               : fine_tunes             ? 10
+                                                        : 60;
   const int64_t least_steps = fine_tunes ? 300 : samples.learnt_quickly ? 600 : 1000;
   constexpr int64_t kMostEpochs = 300;
   const int64_t step_size =
@@ -62,6 +66,13 @@ void resolve_model(ResolvedSettings& settings, int channels, Size size) {
   const int outputs = std::max(settings.task_type().outputs(settings.task_setup()), 1);
   settings.shape = {channels, outputs, size.height, size.width};
   fit_to_data(settings.model, settings.shape);
+  if (!settings.text_model) return;
+  const BertConfig& config = settings.text_model->config;
+  settings.model.options = config;
+  if (settings.max_tokens <= config.positions) return;
+  throw InputError(c10::str("data.max_tokens is ", settings.max_tokens,
+                            ", and the model takes at most ", config.positions),
+                   "lower it");
 }
 
 // Returns whether a batch's gradients are the mean of those of its parts.
@@ -99,7 +110,12 @@ void fit_loader(Settings& settings, const Source& images, const ModelCard& card)
     loader.image_size = card.size->height;
     if (card.size->width != card.size->height) loader.image_width = card.size->width;
   }
-  fit_to_data(loader, *images.train, images.val.get());
+  if (settings.source.folds > 0) {
+    // All folds then prepare their images alike, and can share a cache and form an ensemble.
+    fit_to_data(loader, *whole_of(images.train));
+  } else {
+    fit_to_data(loader, *images.train, images.val.get());
+  }
   const bool crops_photos = !has_masks && loader.augment.crop == Crop::random_resized;
   if (card.center_crop && crops_photos && !asked.center_crop) loader.center_crop = card.center_crop;
   if (!settings.linear_probe) return;
@@ -133,15 +149,22 @@ void resolve_training(ResolvedSettings& settings, const SampleFacts& samples) {
   if (!settings.train.epochs) settings.train.epochs = fitted_epochs(settings, samples);
 }
 
-}  // namespace
+void resolve_texts(ResolvedSettings& settings, const Source& texts, const Weights* weights) {
+  if (weights != nullptr) settings.text_model = weights->text_model;
+  if (!settings.text_model) {
+    throw InputError(
+        "model.name=bert takes its vocabulary from `model.weights`, and there are none",
+        "set model.weights=google-bert/bert-base-uncased");
+  }
+  settings.source.text_columns = texts.text_columns;
+  resolve_model(settings, 1, {1, 1});
+}
 
-ResolvedSettings resolve(const Settings& asked, const Source& images, const Weights* weights) {
-  ResolvedSettings settings{asked, images.classes};
-  settings.source.root = images.root;
+void resolve_images(ResolvedSettings& settings, const Settings& asked, const Source& images,
+                    const Weights* weights) {
   LoaderOptions& loader = settings.loader;
   if (!loader.channels && !loader.bands.empty()) loader.channels = loader.bands.size();
   if (weights != nullptr) {
-    settings.weights = weights->source;
     if (follows_weights(asked.model.name))
       settings.model.name = model_for(*weights, asked.source.masks);
     // The first layer is adapted to multispectral images, unless the config has colour in mind.
@@ -158,7 +181,19 @@ ResolvedSettings resolve(const Settings& asked, const Source& images, const Weig
   fit_loader(settings, images, weights != nullptr ? weights->card : ModelCard());
   if (has_masks) settings.classes = loader.masks.names;
   resolve_model(settings, *loader.channels, output_size(loader));
+}
 
+}  // namespace
+
+ResolvedSettings resolve(const Settings& asked, const Source& images, const Weights* weights) {
+  ResolvedSettings settings{asked, images.classes};
+  settings.source.root = images.root;
+  if (weights != nullptr) settings.weights = weights->source;
+  asked.source.text ? resolve_texts(settings, images, weights)
+                    : resolve_images(settings, asked, images, weights);
+
+  const LoaderOptions& loader = settings.loader;
+  const bool has_masks = images.train->has_masks();
   const bool is_bundled = images.root.empty() && !asked.dataset.is_chosen();
   const auto shares = [&] {
     return has_masks ? loader.masks.shares : label_shares(*images.train, settings.classes.size());
@@ -193,7 +228,8 @@ ResolvedSettings resolve(const Settings& asked, const TensorSource& tensors,
 
 ResolvedSettings resolve_without_data(const Settings& stated, std::vector<std::string> classes) {
   ResolvedSettings settings{stated, std::move(classes)};
-  resolve_model(settings, *stated.loader.channels, output_size(stated.loader));
+  resolve_model(settings, stated.loader.channels.value_or(1),
+                stated.source.text ? Size{1, 1} : output_size(stated.loader));
   return settings;
 }
 

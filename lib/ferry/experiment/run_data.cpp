@@ -4,12 +4,11 @@
 #include <ferry/base/log.h>
 #include <ferry/base/text.h>
 #include <ferry/experiment/registered.h>
-#include <ferry/loader/tensor_batches.h>
+#include <ferry/experiment/shared_parts.h>
 #include <ferry/models/entry.h>
 #include <ferry/platform/overlap.h>
 #include <ferry/platform/windows_path.h>
 #include <ferry/tensor/batch_tensors.h>
-#include <ferry/train/precision.h>
 
 namespace ferry {
 namespace {
@@ -22,17 +21,18 @@ void refuse_image_options(const Settings& settings) {
       keys.section("augment", [&](Keys& augment) { declare(augment, options.augment); });
     });
   };
+  const std::string reason = settings.source.text
+                                 ? "this model reads text"
+                                 : "the dataset `" + settings.dataset.name + "` holds tensors";
   if (settings.linear_probe || follows_weights(settings.model.name)) {
-    throw InputError("model.name=auto and `model.linear_probe` are for images, and the dataset `" +
-                         settings.dataset.name + "` holds tensors",
+    throw InputError("model.name=auto and `model.linear_probe` are for images, and " + reason,
                      "name the model, and list the layers that should not learn in model.freeze");
   }
   const auto defaults = flat({.batch_size = settings.loader.batch_size});
   for (const auto& [key, value] : flat(settings.loader)) {
     // `ferry eval` turns the cache off, which leaves nothing undone.
     if (value == defaults.at(key) || key == "data.cache") continue;
-    throw InputError(c10::str("`", key, "` is for images, and the dataset `", settings.dataset.name,
-                              "` holds tensors"),
+    throw InputError(c10::str("`", key, "` is for images, and ", reason),
                      c10::str("remove it, or set it to ", defaults.at(key)));
   }
 }
@@ -55,6 +55,13 @@ uint64_t fingerprint_of(const TensorSource& source) {
 }  // namespace
 
 Source open_images(const Settings& settings) {
+  if (settings.source.text)
+    throw InputError("this command is for images, and the config's model reads text",
+                     "`train` checks a table as it reads it");
+  return open_samples(settings);
+}
+
+Source open_samples(const Settings& settings) {
   const std::string& root = settings.source.root;
   if (!root.empty()) keep_cache_outside("the dataset", user_path(root));
   if (!settings.dataset.is_chosen()) return open_source(settings.source);
@@ -65,32 +72,36 @@ Source open_images(const Settings& settings) {
   return open_registered_images(settings.dataset, settings.source);
 }
 
-RunData::RunData(const Settings& asked, const Hardware& hardware, const Weights* weights) {
+RunData::RunData(const Settings& asked, const Hardware& hardware, const Weights* weights,
+                 SharedParts* shared) {
+  if (asked.source.text && asked.dataset.is_chosen()) {
+    throw InputError("model.name=bert reads a table, and not a registered dataset",
+                     "set data.name=auto and data.root");
+  }
+  if (asked.source.text || holds_tensors(asked.dataset)) refuse_image_options(asked);
   if (holds_tensors(asked.dataset)) {
-    refuse_image_options(asked);
     const TensorSource tensors = open_registered_tensors(asked.dataset, asked.source,
                                                          asked.task_type().traits.knows_outputs);
     settings = on_hardware(resolve(asked, tensors, weights), hardware);
     load_tensors(tensors, hardware.device());
   } else {
-    source = open_images(asked);
+    source = shared != nullptr ? shared->open(asked) : open_samples(asked);
     settings = on_hardware(resolve(asked, source, weights), hardware);
-    load_images(hardware);
+    if (shared != nullptr) settings.loader.shared_cache = shared->cache;
+    load_samples(hardware);
   }
 }
 
-void RunData::load_images(const Hardware& hardware) {
-  const auto load = [&](const std::shared_ptr<const Dataset>& dataset, Split split) {
-    return std::make_unique<Loader>(dataset, hardware.share_of_host(settings.loader), split,
-                                    hardware.device(), dtype_of(settings.train.precision));
-  };
+void RunData::load_samples(const Hardware& hardware) {
   train_samples = static_cast<int64_t>(source.train->size());
-  train = load(source.train, settings.linear_probe ? Split::validation : Split::training);
-  train_loader = static_cast<Loader*>(train.get());
+  train_batches_.emplace(source.train, settings,
+                         settings.linear_probe ? Split::validation : Split::training, hardware);
+  train = &train_batches_->source();
+  train_loader = train_batches_->samples().images;
   if (!source.val) return;
   val_samples = static_cast<int64_t>(source.val->size());
-  val = load(source.val, Split::validation);
-  val_loader = static_cast<Loader*>(val.get());
+  val = &val_batches.emplace(source.val, settings, Split::validation, hardware).source();
+  val_loader = val_batches->samples().images;
 }
 
 void RunData::load_tensors(const TensorSource& tensors, at::Device device) {
@@ -98,10 +109,10 @@ void RunData::load_tensors(const TensorSource& tensors, at::Device device) {
   const TensorBatchOptions options{.batch_size = settings.loader.batch_size,
                                    .seed = settings.loader.seed};
   train_samples = tensors.train.size();
-  train = std::make_unique<TensorBatches>(tensors.train, options, Split::training, device);
+  train = &train_tensors_.emplace(tensors.train, options, Split::training, device);
   if (tensors.val.inputs.defined()) {
     val_samples = tensors.val.size();
-    val = std::make_unique<TensorBatches>(tensors.val, options, Split::validation, device);
+    val = &val_tensors_.emplace(tensors.val, options, Split::validation, device);
   }
   log::info(c10::str("data       ", settings.dataset.name, ": ", human_count(train_samples),
                      " training and ", human_count(val_samples), " validation samples of ",

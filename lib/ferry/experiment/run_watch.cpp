@@ -24,8 +24,8 @@ std::string describe_use(const Loader& loader) {
   const CacheUse use = loader.cache_use();
   return fmt::format(
       "of {} images: pixels of {} on the GPU, {} in RAM and {} on disk; files of {} on the GPU and "
-      "{} in RAM; {} decodings by the GPU so far",
-      use.total, use.gpu, use.ram, use.disk, use.gpu_files, use.ram_files,
+      "{} in RAM; {} reads, and {} decodings by the GPU so far",
+      use.total, use.gpu, use.ram, use.disk, use.gpu_files, use.ram_files, loader.times().reads,
       loader.times().decoded_on_gpu);
 }
 
@@ -48,6 +48,7 @@ void RunWatch::record_epoch(Metrics& metrics) {
     log::debug("pixels     " + train_.describe_cache());
   }
   log::debug("cache      " + describe_use(train_));
+  if (val_ != nullptr) log::debug("val cache  " + describe_use(*val_));
   if (epochs_ == 2) seconds_ = wait_seconds_ = 0;
   seconds_ += metrics.at("seconds");
   wait_seconds_ += metrics.at("seconds") * metrics.at("data_wait_fraction");

@@ -22,10 +22,16 @@ bool is_device(const std::string& name) {
 
 void declare_model(Keys& keys, Settings& settings) {
   declare(keys, settings.model);
-  keys.with(kPerHost | kTrainingOnly).add("weights", settings.weights);
-  keys.with(kTrainingOnly).add("freeze", settings.freeze);
-  keys.with(kTrainingOnly).add("window", settings.task_options.window, Range::at_least(32));
-  keys.with(kTrainingOnly).add("linear_probe", settings.linear_probe);
+  keys.with(kPerHost | kTrainingOnly)
+      .about("Pretrained weights: a Hugging Face id, a file or a run folder.")
+      .add("weights", settings.weights);
+  keys.with(kTrainingOnly).about("Layers that do not learn.").add("freeze", settings.freeze);
+  keys.with(kTrainingOnly)
+      .about("Outside training, a segmenter takes larger images in squares of this side.")
+      .add("window", settings.task_options.window, Range::at_least(32));
+  keys.with(kTrainingOnly)
+      .about("Fits only a new last layer on the pretrained features.")
+      .add("linear_probe", settings.linear_probe);
   if (settings.weights.empty() && follows_weights(settings.model.name)) {
     keys.reject("name", "is auto, which needs `model.weights`", "give those, or name a model");
   }
@@ -43,7 +49,7 @@ void declare_model(Keys& keys, Settings& settings) {
 
 void declare_shared_loss_keys(Keys& keys, TaskOptions& options) {
   declare(keys, options.loss);
-  keys.add("balance", options.balance);
+  keys.about("Gives rare classes more weight in the loss.").add("balance", options.balance);
 }
 
 // A key that the loss does not use would be ignored without a word.
@@ -84,7 +90,9 @@ void declare_loss(Keys& keys, Settings& settings) {
 
 void declare_train(Keys& keys, Settings& settings) {
   declare(keys, settings.train);
-  keys.with(kTuning).add("gpu_memory_gib", settings.gpu_memory_gib, Range::between(0.01, 1e6));
+  keys.with(kTuning)
+      .about("The most GPU memory that the run may use.")
+      .add("gpu_memory_gib", settings.gpu_memory_gib, Range::between(0.01, 1e6));
   if (settings.device == "cpu" && settings.train.cuda_graph == true) {
     keys.reject("cuda_graph", "needs a GPU, and `device` is cpu", "leave it at auto");
   }
@@ -93,9 +101,11 @@ void declare_train(Keys& keys, Settings& settings) {
 }  // namespace
 
 void declare(Keys& keys, Settings& settings) {
-  keys.choose("task", settings.task, task_types().names());
-  keys.add("seed", settings.seed);
-  keys.with(kTuning).add("device", settings.device);
+  keys.about("What the model learns to predict.")
+      .choose("task", settings.task, task_types().names());
+  keys.about("Decides the initial weights, the order and the augmentation.")
+      .add("seed", settings.seed);
+  keys.with(kTuning).about("auto, cpu, cuda or cuda:N.").add("device", settings.device);
   settings.device = ascii_lower(settings.device);
   if (!is_device(settings.device)) {
     keys.reject("device", "cannot be `" + settings.device + "`",
@@ -106,20 +116,33 @@ void declare(Keys& keys, Settings& settings) {
     declare_registered_dataset(data, settings.dataset);
     declare(data, settings.source);
     declare(data, settings.loader);
+    data.about("A text is cut to this many tokens.")
+        .add("max_tokens", settings.max_tokens, Range::between(8, 65'536));
   });
   keys.section("augment", [&](Keys& augment) { declare(augment, settings.loader.augment); });
   keys.section("loss", [&](Keys& loss) { declare_loss(loss, settings); });
   keys.with(kTrainingOnly).section("optimizer", [&](Keys& own) {
     declare(own, settings.optimizer);
-    own.add("layer_decay", settings.layer_decay, Range{0, 1, false, true});
-    own.add("head_factor", settings.head_factor, Range::above(0));
+    own.about("Each block's learning rate, as a fraction of the next block's.")
+        .add("layer_decay", settings.layer_decay, Range{0, 1, false, true});
+    own.about("Multiplies the learning rate of the last layer.")
+        .add("head_factor", settings.head_factor, Range::above(0));
   });
   keys.with(kTrainingOnly | kMayChange).section("schedule", [&](Keys& schedule) {
     declare(schedule, settings.train.schedule);
   });
   keys.with(kTrainingOnly).section("train", [&](Keys& train) { declare_train(train, settings); });
-  keys.with(kTuning).section("run", [&](Keys& run) { run.add("dir", settings.run_dir); });
+  keys.with(kTuning).section("run", [&](Keys& run) {
+    run.about("The run folder. By default it is a new one under runs/.")
+        .add("dir", settings.run_dir);
+  });
 
+  const bool has_text_keys =
+      settings.max_tokens != Settings().max_tokens || !settings.source.text_columns.empty();
+  if (has_text_keys && !model_entry(settings.model.name).reads_text) {
+    keys.reject(settings.source.text_columns.empty() ? "data.max_tokens" : "data.text_columns",
+                "is for a model that reads text", "use bert.yaml");
+  }
   if (settings.linear_probe && settings.loader.balance_classes) {
     keys.reject("data.balance_classes", "does not go with `model.linear_probe`",
                 "set loss.balance=true instead");
@@ -136,6 +159,8 @@ Settings read_settings(const Config& config) {
   settings.source.seed = settings.loader.seed = settings.seed;
   settings.source.target = settings.task_type().traits.target;
   settings.source.masks = settings.source.target == TargetKind::mask;
+  settings.source.text = model_entry(settings.model.name).reads_text;
+  settings.loader.validates_from_training_pixels = settings.source.folds > 0;
   if (std::string& file = settings.model.file; !file.empty()) {
     file = std::filesystem::absolute(user_path(file)).lexically_normal();
   }

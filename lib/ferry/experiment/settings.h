@@ -9,6 +9,7 @@
 #include <ferry/data/source.h>
 #include <ferry/run/progress.h>
 #include <ferry/tasks/task_type.h>
+#include <ferry/text/text_model.h>
 
 namespace ferry {
 
@@ -33,6 +34,9 @@ struct Settings {
   std::string run_dir;
   // No key sets this: it is the size of the run's group.
   int processes = 1;
+  int max_tokens = 128;
+  // No key sets this either. For a model that reads text, it comes from the weights or the run.
+  std::shared_ptr<const TextModel> text_model;
 
   const TaskType& task_type() const { return *task_types().at(task); }
 };
@@ -41,6 +45,9 @@ void declare(Keys& keys, Settings& settings);
 
 // Every `auto` stays open.
 Settings read_settings(const Config& config);
+
+// The entry of a run's settings that holds its text model's fingerprint.
+constexpr const char* kTextModelKey = "dataset.tokenizer_and_config";
 
 // Returns them as a run records them, and as a resume compares them.
 FlatSettings flat_settings(Settings settings);

@@ -15,6 +15,7 @@
 #include <ferry/run/records.h>
 #include <ferry/tensor/autocast.h>
 #include <ferry/tensor/state.h>
+#include <ferry/tensor/text_batch.h>
 #include <ferry/train/precision.h>
 #include <ferry/train/step.h>
 
@@ -81,10 +82,15 @@ std::string bench_step(const Config& config, const StepBenchOptions& options) {
   model.to(device);
   const int64_t size = settings.loader.batch_size;
   const at::ScalarType dtype = dtype_of(settings.train.precision);
+  const at::Tensor ids = at::randint(BertConfig().vocabulary, {size, settings.max_tokens},
+                                     at::device(device).dtype(at::kLong));
+  const TextInputs texts{ids, ids.new_ones(ids.sizes()), ids.new_zeros(ids.sizes()), ids.numel()};
   const at::Tensor bytes = at::randint(256, {size, shape.height, shape.width, shape.channels},
                                        at::device(device).dtype(at::kByte));
   const at::Tensor targets = random_targets(settings, device);
   const auto make_batches = [&] {
+    if (settings.source.text)
+      return Batches(settings.train.accumulate, texts.with_targets(targets));
     return Batches(settings.train.accumulate,
                    {.inputs = normalize_images(bytes, {0.45}, {0.225}, dtype), .targets = targets});
   };
@@ -110,7 +116,7 @@ std::string bench_step(const Config& config, const StepBenchOptions& options) {
   model.set_training(false);
   const auto forward = [&](const Batches& batches) {
     const Autocast autocast(device.type(), dtype);
-    model.forward(batches.front().inputs);
+    model.forward(batches.front());
   };
   forward(make_batches());
   std::optional<CapturedCall> captured;

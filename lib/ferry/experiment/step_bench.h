@@ -13,7 +13,8 @@ struct StepBenchOptions {
 };
 
 // Times a config's training step, and inference, on one batch of random bytes that is already on
-// the device. It reads no data: sizes left at `auto` are those of a photograph. One line of JSON.
+// the device. It reads no data: sizes left at `auto` are those of a photograph, and a text model is
+// BERT-base with `data.max_tokens` in every text. Returns one line of JSON.
 std::string bench_step(const Config& config, const StepBenchOptions& options);
 
 }  // namespace ferry

@@ -75,9 +75,10 @@ void write_port(Writer out, const Port& port) {
   out.add_string(value_info::name, port.name);
   Writer any_type(out, value_info::type);
   Writer tensor_type(any_type, type::tensor_type);
-  tensor_type.add_int32(type::elem_type, kFloat32);
+  tensor_type.add_int32(type::elem_type, port.holds_tokens ? kInt64 : kFloat32);
   Writer sizes(tensor_type, type::shape);
   Writer(sizes, shape::dim).add_string(shape::dim_param, "batch");
+  if (port.holds_tokens) Writer(sizes, shape::dim).add_string(shape::dim_param, "tokens");
   for (const int64_t size : port.sample_shape) {
     Writer(sizes, shape::dim).add_int64(shape::dim_value, size);
   }
@@ -89,7 +90,7 @@ void write_graph(Writer out, const Graph& content) {
   for (const auto& [name, constant] : content.constants) {
     write_constant({out, graph::initializer}, name, constant);
   }
-  write_port({out, graph::input}, content.input);
+  for (const Port& input : content.inputs) write_port({out, graph::input}, input);
   write_port({out, graph::output}, content.output);
 }
 

@@ -28,10 +28,12 @@ struct Node {
 struct Port {
   std::string name;
   std::vector<int64_t> sample_shape;
+  // Then it is int64 instead, with one more free dimension for the tokens.
+  bool holds_tokens = false;
 };
 
 struct Graph {
-  Port input;
+  std::vector<Port> inputs;
   Port output;
   // Each after those that it reads.
   std::vector<Node> nodes;

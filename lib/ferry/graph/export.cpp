@@ -25,9 +25,9 @@ using detail::Trace;
 class Recorder {
  public:
   // With `follows_repeats`, a constant that is expanded to the batch size counts as varying.
-  Recorder(const Model& model, const at::Tensor& input, bool follows_repeats)
+  Recorder(const NamedTensors& weights, const at::Tensor& input, bool follows_repeats)
       : follows_repeats_(follows_repeats) {
-    for (const auto& [name, tensor] : model.state()) {
+    for (const auto& [name, tensor] : weights) {
       if (tensor.defined()) weight_names_[tensor.unsafeGetTensorImpl()] = name;
     }
     trace_.input = follow(input, "images");
@@ -205,7 +205,7 @@ onnx::Graph graph_for_batch(const Model& model, std::vector<int64_t> shape, int6
   at::Tensor input = at::zeros(shape);
   if (input.dim() == 4 && model.uses_channels_last())
     input = input.contiguous(at::MemoryFormat::ChannelsLast);
-  Recorder recorder(model, input, follows_repeats);
+  Recorder recorder(model.state(), input, follows_repeats);
   const at::Tensor scores = model.forward(input);
   return translate(recorder.finish(output.finish ? output.finish(scores) : scores), output.name);
 }
@@ -224,6 +224,26 @@ void export_onnx(const Model& model, const std::vector<int64_t>& sample_shape,
                  const std::filesystem::path& file,
                  const std::map<std::string, std::string>& metadata) {
   detail::export_graph(model, sample_shape, file, metadata, {});
+}
+
+void detail::export_graph(onnx::Graph model, const std::filesystem::path& file,
+                          const std::map<std::string, std::string>& metadata,
+                          const GraphOutput& output) {
+  const at::Tensor scores = at::zeros({2, model.output.sample_shape.at(0)});
+  onnx::Graph ending;
+  {
+    Recorder recorder({}, scores, /*follows_repeats=*/false);
+    ending =
+        translate(recorder.finish(output.finish ? output.finish(scores) : scores), output.name);
+  }
+  for (onnx::Node& node : ending.nodes) {
+    std::ranges::replace(node.inputs, ending.inputs[0].name, model.output.name);
+    model.nodes.push_back(std::move(node));
+  }
+  model.constants.merge(ending.constants);
+  model.output = ending.output;
+  model.metadata = metadata;
+  write_atomically(file, onnx::serialize(model));
 }
 
 void detail::export_graph(const Model& model, const std::vector<int64_t>& sample_shape,

@@ -10,6 +10,9 @@
 #include <ferry/tensor/model.h>
 
 namespace ferry {
+namespace onnx {
+struct Graph;
+}
 
 /// Writes a model as ONNX, by recording the ATen operators of its forward pass. That leaves it on
 /// the CPU in evaluation mode. The file takes `images`, a batch of any size of `sample_shape`, and
@@ -28,6 +31,10 @@ struct GraphOutput {
 
 void export_graph(const Model& model, const std::vector<int64_t>& sample_shape,
                   const std::filesystem::path& file,
+                  const std::map<std::string, std::string>& metadata, const GraphOutput& output);
+
+// The same for a model whose own graph is there already.
+void export_graph(onnx::Graph model, const std::filesystem::path& file,
                   const std::map<std::string, std::string>& metadata, const GraphOutput& output);
 
 }  // namespace detail

@@ -1,6 +1,7 @@
 // Launchers for self-attention over short sequences, on 16-bit arrays that are 16-byte aligned.
 #pragma once
 
+#include <ferry/kernels/dropout.h>
 #include <ferry/kernels/launch.h>
 
 namespace ferry::kernels {
@@ -18,6 +19,11 @@ struct Attention {
   void* output;
   // samples x heads x tokens: the base-2 logarithm of each softmax's denominator.
   float* log_sums;
+  // If this is set, the samples of `qkv` and `output` lie end to end. It holds the first token of
+  // each, and then their total; `tokens` is the most that one has.
+  const int* starts = nullptr;
+  // It applies to the softmax's weights, and needs `starts`.
+  Dropout dropout;
 };
 
 // Returns whether the current device has the instructions, and room for all of a head's keys and

@@ -4,6 +4,7 @@
 
 #include <cstdint>
 
+#include <ferry/kernels/dropout.h>
 #include <ferry/kernels/launch.h>
 
 namespace ferry::kernels {
@@ -36,6 +37,10 @@ struct AddNorm {
   void* output;
   // Each row's mean and inverse standard deviation.
   float2* moments;
+  // For BERT, whose stream goes on from the LayerNorm: the output in full precision. `of_sum` is
+  // then its gradient, and `dropout` takes the place of `keep` and `scale`.
+  float* onward = nullptr;
+  Dropout dropout;
 };
 void add_norm(const AddNorm& job, cudaStream_t stream);
 

@@ -1,1 +1,1 @@
-ferry_module(loader USES loader_host loader_device tensor)
+ferry_module(loader USES loader_host loader_device tensor text)

@@ -1,1 +1,1 @@
-ferry_module(models USES ops graph config platform)
+ferry_module(models USES ops graph config platform text)

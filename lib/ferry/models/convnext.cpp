@@ -24,7 +24,8 @@ class ConvNext : public torch::nn::Module {
   }
 
   at::Tensor forward(const at::Tensor& images) const {
-    const at::Tensor pooled = trunk_(images, is_training()).back().mean({1, 2});
+    const at::Tensor last = trunk_(images, is_training()).back();
+    const at::Tensor pooled = note_feature_map(last, 3, last.size(1), last.size(2)).mean({1, 2});
     return at::linear(bias_layer_norm(pooled, {}, norm_), classifier_.weight, classifier_.bias);
   }
 

@@ -58,6 +58,8 @@ struct ModelEntry {
   bool is_recent = false;
   // The mean and the deviation that its weights usually expect, where those are not ImageNet's.
   std::optional<double> usual_normalization;
+  // Whether it takes TextInputs. Its options then hold the BertConfig of its weights.
+  bool reads_text = false;
 };
 
 using ModelTable = std::map<std::string, ModelEntry>;

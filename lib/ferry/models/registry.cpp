@@ -27,6 +27,7 @@ static ModelTable built_in_models() {
   FERRY_MODELS(vision_transformers);
   FERRY_MODELS(unets);
   FERRY_MODELS(deeplab);
+  FERRY_MODELS(bert);
   FERRY_MODELS(exported);
   const auto refuse = [](const ModelOptions&, const ModelShape&) -> Model {
     throw InputError(
@@ -84,16 +85,20 @@ ModelKind model_kind(const std::string& name) {
 }
 
 void declare(Keys& keys, ModelOptions& options) {
-  keys.choose("name", options.name, models().choices());
+  keys.about("The model. auto follows model.weights.")
+      .choose("name", options.name, models().choices());
   const ModelEntry& entry = model_entry(options.name);
-  keys.choose<Stem>(
-      "stem", options.stem,
-      {{"auto", Stem::automatic}, {"standard", Stem::standard}, {"small", Stem::small}});
+  keys.about("A ResNet's first layers. small suits small images.")
+      .choose<Stem>(
+          "stem", options.stem,
+          {{"auto", Stem::automatic}, {"standard", Stem::standard}, {"small", Stem::small}});
   if (options.stem == Stem::small && !entry.has_small_stem) {
     keys.reject("stem", options.name + " has no small stem",
                 "remove `model.stem`, or choose a ResNet");
   }
-  keys.with(detail::kMayChange | detail::kPerHost).add("file", options.file);
+  keys.with(detail::kMayChange | detail::kPerHost)
+      .about("The file of an exported or TorchScript model.")
+      .add("file", options.file);
   if (entry.has_file && options.file.empty()) {
     const char* writer = entry.is_graph ? "ferry.export_model(model, example, FILE)"
                                         : "torch.jit.script(model).save(FILE)";
@@ -103,8 +108,12 @@ void declare(Keys& keys, ModelOptions& options) {
     keys.reject("file", "is only for model.name=torchscript or model.name=exported",
                 "set that too; for weights alone, give model.weights");
   }
-  keys.with(detail::kTrainingOnly).add("drop_path", options.drop_path, Range::fraction());
-  keys.with(detail::kTuning).add("checkpointing", options.checkpointing);
+  keys.with(detail::kTrainingOnly)
+      .about("Stochastic depth: the probability of skipping the last block.")
+      .add("drop_path", options.drop_path, Range::fraction());
+  keys.with(detail::kTuning)
+      .about("Saves memory by running each block twice.")
+      .add("checkpointing", options.checkpointing);
   if (entry.declare_options) entry.declare_options(keys, options.options);
 }
 

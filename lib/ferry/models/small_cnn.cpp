@@ -35,6 +35,7 @@ class SmallCnn : public torch::nn::Module {
     for (const ConvNorm& layer : layers_) {
       features = layer(features, {.activation = Activation::relu}).main;
     }
+    features = note_feature_map(features, 1, features.size(2), features.size(3));
     // In memory order, so that flattening copies nothing.
     return classifier_->forward(features.permute({0, 2, 3, 1}).flatten(1));
   }

@@ -117,10 +117,13 @@ class VisionTransformer : public torch::nn::Module {
     for (int index = 0; index < kVitDepth; ++index) {
       const LayerNormalization& next =
           index + 1 < kVitDepth ? blocks_[index + 1].first_norm : norm_;
+      // After the last attention, the patches no longer reach the result.
+      if (index + 1 == kVitDepth)
+        features.main = note_feature_map(features.main, 2, rows_, columns_);
       const auto run = [block = blocks_[index], next, paths, index](const Features& input) {
         return block(input, next, paths, index);
       };
-      if (!checkpointing_) {
+      if (!checkpointing_ || !is_training()) {
         features = run(features);
         continue;
       }

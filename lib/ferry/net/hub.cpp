@@ -180,10 +180,11 @@ class Repository {
 
   // Fetches the files that describe the weights of a snapshot. As the hub's own client does, it
   // notes those that the model lacks, so that nobody asks again.
-  void fetch_description(const fs::path& snapshot, std::vector<std::string> headers) const {
+  void fetch_description(const fs::path& snapshot, std::span<const char* const> names,
+                         std::vector<std::string> headers) const {
     const std::string commit = snapshot.filename();
     const fs::path absent = folder_ / ".no_exist" / commit;
-    for (const char* name : {kModelConfig, kPreprocessorConfig, kModelReadme}) {
+    for (const char* name : names) {
       std::error_code ignored;
       if (fs::exists(snapshot / name, ignored) || fs::exists(absent / name, ignored)) continue;
       RemoteFile file{name, address_of(name)};
@@ -255,14 +256,15 @@ bool is_hub_id(std::string_view text) {
                     {".safetensors", ".pth", ".pt", ".bin", ".ckpt", ".tar", ".onnx"});
 }
 
-fs::path fetch_from_hub(const std::string& id, bool needs_description) {
+fs::path fetch_from_hub(const std::string& id, std::span<const char* const> needs) {
   const Repository repository(id);
   const bool is_offline =
       is_one_of(ascii_lower(variable("HF_HUB_OFFLINE")), {"1", "true", "yes", "on"});
   // Weights are of use without a description.
-  const auto described = [&](fs::path file, const std::vector<std::string>& headers) {
+  const auto described = [&](fs::path file, std::span<const char* const> names,
+                             const std::vector<std::string>& headers) {
     try {
-      repository.fetch_description(file.parent_path(), headers);
+      repository.fetch_description(file.parent_path(), names, headers);
     } catch (const Error& failure) {
       log::warn(fmt::format("the description of {} is incomplete: {}", id, failure.what()));
     }
@@ -270,7 +272,7 @@ fs::path fetch_from_hub(const std::string& id, bool needs_description) {
   };
   const std::optional<fs::path> cached = repository.find_cached();
   if (cached && !is_damaged(*cached)) {
-    return needs_description && !is_offline ? described(*cached, authorization()) : *cached;
+    return !needs.empty() && !is_offline ? described(*cached, needs, authorization()) : *cached;
   }
   const std::string problem =
       cached ? cached->string() + " is damaged"
@@ -281,7 +283,8 @@ fs::path fetch_from_hub(const std::string& id, bool needs_description) {
   }
   if (cached) log::warn(problem + ", and is downloaded again");
   const RemoteFile remote = repository.find_remote();
-  return described(repository.fetch(remote), remote.headers);
+  return described(repository.fetch(remote), needs.empty() ? kDescriptionFiles : needs,
+                   remote.headers);
 }
 
 }  // namespace ferry::detail

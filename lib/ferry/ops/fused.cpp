@@ -17,6 +17,7 @@
 #include <ferry/ops/detail/fast_path.h>
 #include <ferry/ops/pool.h>
 #include <ferry/tensor/autocast.h>
+#include <ferry/tensor/feature_map.h>
 
 namespace ferry {
 namespace {
@@ -42,12 +43,18 @@ at::Tensor plain_normalize(const at::Tensor& input, const Normalization& norm,
   return then.max_pool ? at::max_pool2d(out, 3, 2, 1) : out;
 }
 
+at::Tensor channel_means(const at::Tensor& input) {
+  if (input.is_cuda() && input.is_contiguous()) return input.mean({2, 3});
+  // Permuted, so that the gradient comes out channels-last.
+  return input.permute({0, 2, 3, 1}).mean({1, 2});
+}
+
 at::Tensor gate_channels(const at::Tensor& input, const Convolution& reduce,
                          const Convolution& expand, bool hard) {
   if (may_fuse(input)) {
     if (auto out = fast_path::squeeze_excite(input, reduce, expand, hard)) return *out;
   }
-  const at::Tensor hidden = convolve(global_average_pool(input).unsqueeze(2).unsqueeze(3), reduce);
+  const at::Tensor hidden = convolve(channel_means(input).unsqueeze(2).unsqueeze(3), reduce);
   return input.mul(hard ? at::hardsigmoid(convolve(hidden.relu(), expand))
                         : convolve(at::silu(hidden), expand).sigmoid());
 }
@@ -90,9 +97,7 @@ Features convolve_normalize(const at::Tensor& input, const Convolution& conv,
 }
 
 at::Tensor global_average_pool(const at::Tensor& input) {
-  if (input.is_cuda() && input.is_contiguous()) return input.mean({2, 3});
-  // Permuted, so that the gradient comes out channels-last.
-  return input.permute({0, 2, 3, 1}).mean({1, 2});
+  return channel_means(note_feature_map(input, 1, input.size(2), input.size(3)));
 }
 
 at::Tensor max_pool_2x2(const at::Tensor& input) {

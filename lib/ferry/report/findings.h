@@ -22,7 +22,7 @@ struct Table {
   };
 
   std::string subject = "class";
-  // What is counted.
+  // What is counted: "pixels", or the samples, which are "images" or "texts".
   std::string unit = "images";
   int64_t total = 0;
   std::vector<Column> columns;
@@ -54,6 +54,14 @@ struct Section {
   std::string text;
   std::string html;
   std::vector<Example> examples;
+};
+
+// The confidence intervals of some figures, by their names.
+struct Intervals {
+  std::map<std::string, std::pair<double, double>> ranges;
+  // They take these to be independent: "samples" or "groups".
+  std::string unit;
+  int64_t count = 0;
 };
 
 struct Findings {

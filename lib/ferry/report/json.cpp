@@ -74,14 +74,19 @@ SavedFindings parse_findings(const std::string& json) {
   }
 }
 
-std::string evaluation_json(const Metrics& metrics, const Findings& findings) {
+std::string evaluation_json(const Metrics& metrics, const Findings& findings,
+                            const Intervals& intervals) {
   Json json(metrics);
   json["format"] = kEvaluationFormat;
   for (const auto& [cell, count] : findings.confusion) {
     json["confusion"].push_back({cell.first, cell.second, count});
   }
+  if (!intervals.ranges.empty()) {
+    json["intervals"] = intervals.ranges;
+    json["intervals_over"] = intervals.unit;
+  }
   const Table& table = findings.table;
-  const std::string unit = table.unit == "images" ? "samples" : table.unit;
+  const std::string unit = table.unit == "pixels" ? table.unit : "samples";
   json[unit] = table.total;
   for (const Table::Row& row : table.rows) {
     Json entry{{"name", row.name}, {unit, row.count}};

@@ -30,6 +30,7 @@ std::string findings_json(const SavedFindings& findings);
 SavedFindings parse_findings(const std::string& json);
 
 // What `ferry eval --json` prints.
-std::string evaluation_json(const Metrics& metrics, const Findings& findings);
+std::string evaluation_json(const Metrics& metrics, const Findings& findings,
+                            const Intervals& intervals = {});
 
 }  // namespace ferry::report

@@ -51,7 +51,8 @@ class Reporter::Writer {
         page_{.title = name_of_run(folder.path()),
               .summary = std::move(summary),
               .figures = validation.figures,
-              .best = validation.best} {
+              .best = validation.best,
+              .noun = validation.is_of_text ? "texts" : "images"} {
     // Before training can add to it.
     attempt("the earlier epochs", [&] { page_.history = read_history(folder_); });
     thread_ = std::thread([this] { run(); });

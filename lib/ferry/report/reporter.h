@@ -20,6 +20,7 @@ struct Validation {
   // The figures to draw, and the one that marks the best epoch.
   std::vector<Figure> figures;
   Figure best;
+  bool is_of_text = false;
 };
 
 // Is called later, on the report's own thread, and only for the epochs that are shown.

@@ -9,6 +9,7 @@
 #include <ferry/base/text.h>
 #include <ferry/report/html.h>
 #include <ferry/report/overlay.h>
+#include <ferry/report/sections_page.h>
 
 namespace ferry::report {
 namespace {
@@ -144,14 +145,14 @@ Section table_section(const std::string& title, const std::string& text, const T
   }
   return {"table", title,
           text + (table.rows.size() > kMostRows ? " `ferry eval` lists them all." : ""),
-          whole_table(table, "<th>" + table.unit + "</th>", rows)};
+          whole_table(table, "<th>samples</th>", rows)};
 }
 
 Section scatter_section(const std::vector<Scatter>& plots) {
   std::string figures;
   for (const Scatter& plot : plots) figures += draw_scatter(plot);
   return {"scatter", "Predictions against labels",
-          "a dot for each validation image. A perfect prediction lies on the diagonal.",
+          "a dot for each validation sample. A perfect prediction lies on the diagonal.",
           R"(<div class="charts">)" + figures + "</div>"};
 }
 
@@ -172,7 +173,7 @@ Findings confusion_findings(Confusion confusion, const std::vector<std::string>&
   }
   std::string text =
       fmt::format("validation {}, with a row for each true class and a column for each prediction.",
-                  findings.table.unit);
+                  counts_pixels ? "pixels" : "samples");
   if (shown.size() < classes.size()) {
     text += fmt::format(" These are the {} most confused of {} classes; `ferry eval` lists all.",
                         shown.size(), human_count(std::ssize(classes)));
@@ -183,9 +184,7 @@ Findings confusion_findings(Confusion confusion, const std::vector<std::string>&
 }
 
 Section worst_section(const std::string& text, std::vector<Example> examples) {
-  return {"worst", "Worst predictions", text + " Wrong labels tend to show up here.",
-          R"(<p class="keys"><span class="key colour0">label</span>)"
-          R"(<span class="key colour1">prediction</span></p>)",
+  return {"worst", "Worst predictions", text + " Wrong labels tend to show up here.", kCaptionKeys,
           std::move(examples)};
 }
 

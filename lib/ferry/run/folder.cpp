@@ -15,6 +15,7 @@
 #include <ferry/run/marker.h>
 #include <ferry/run/records.h>
 #include <ferry/run/resume_rules.h>
+#include <ferry/run/saver.h>
 
 namespace ferry {
 namespace {
@@ -104,9 +105,20 @@ Directory lock_folder(const RunOptions& options) {
 
 // Only the lock's holder writes these files, so a process that was killed has left them.
 void remove_partial_files(const Directory& folder) {
-  constexpr std::array<std::string_view, 10> kOwnFiles{
-      kMarkerFile,   kMetricsFile,       kLogFile,       kLastWeightsFile, kBestWeightsFile,
-      "config.yaml", "environment.json", "summary.json", "report.html",    ".findings.json"};
+  constexpr std::array<std::string_view, 14> kOwnFiles{kMarkerFile,
+                                                       kMetricsFile,
+                                                       kLogFile,
+                                                       kLastWeightsFile,
+                                                       kBestWeightsFile,
+                                                       "config.yaml",
+                                                       "environment.json",
+                                                       "summary.json",
+                                                       "report.html",
+                                                       ".findings.json",
+                                                       kHeldOutFile,
+                                                       "config.json",
+                                                       "tokenizer_config.json",
+                                                       "vocab.txt"};
   for (const std::string& name : folder.list()) {
     const std::string_view target = target_of_partial(name);
     if (std::ranges::count(kOwnFiles, target) > 0 || target.ends_with(".ferry"))
@@ -138,14 +150,19 @@ LockedRun::LockedRun(const RunOptions& options) : directory(lock_folder(options)
 RunFolder::RunFolder(LockedRun locked, const RunOptions& options)
     : directory_(std::move(locked.directory)),
       settings_(options.settings),
-      checkpoint_(std::move(locked.checkpoint)) {
+      checkpoint_(std::move(locked.checkpoint)),
+      saver_(std::make_unique<Saver>(*this)) {
   if (options.resume) check_resume(options.traits);
   write_marker(directory_, settings_);
   rewind_records();
   log::copy_to(directory_.open_to_append(kLogFile));
 }
 
-RunFolder::~RunFolder() { log::copy_to(FileDescriptor()); }
+RunFolder::~RunFolder() { close_log(); }
+
+void RunFolder::close_log() {
+  if (std::exchange(has_log_, false)) log::copy_to(FileDescriptor());
+}
 
 void RunFolder::check(const RunOptions& options) {
   const fs::path& dir = options.dir;

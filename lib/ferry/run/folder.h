@@ -1,6 +1,7 @@
 #pragma once
 
 #include <filesystem>
+#include <memory>
 #include <optional>
 #include <string>
 
@@ -12,9 +13,12 @@
 
 namespace ferry {
 
+class Saver;
+
 constexpr const char* kRunsFolder = "runs";
 constexpr const char* kLastWeightsFile = "model.safetensors";
 constexpr const char* kBestWeightsFile = "best.safetensors";
+constexpr const char* kHeldOutFile = "held_out.csv";
 
 struct RunOptions {
   /// Empty: a new folder under runs/.
@@ -59,6 +63,12 @@ class RunFolder {
   void append_metrics(const Metrics& metrics) const;
   // Throws if a line of train.log could not be written.
   void check_log() const;
+  // From now on, the log goes elsewhere.
+  void close_log();
+
+  Saver& saver() { return *saver_; }
+  // If set, training ends without waiting for its last save, and the caller must.
+  bool saves_late = false;
 
  private:
   void check_resume(const KeyTraits& traits) const;
@@ -67,6 +77,8 @@ class RunFolder {
   Directory directory_;
   FlatSettings settings_;
   std::optional<Checkpoint> checkpoint_;
+  bool has_log_ = true;
+  std::unique_ptr<Saver> saver_;
 };
 
 }  // namespace ferry

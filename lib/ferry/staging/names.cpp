@@ -25,6 +25,10 @@ bool is_list_name(std::string_view name) {
   return is_one_of(extension_of(name), {".csv", ".tsv", ".txt"});
 }
 
+bool is_json_lines_name(std::string_view name) {
+  return is_one_of(extension_of(name), {".jsonl", ".ndjson", ".json"});
+}
+
 bool is_archive_name(std::string_view name) {
   const std::string last = extension_of(name);
   return is_one_of(last, {".zip", ".tar", ".tgz", ".tbz2", ".txz", ".7z"}) ||

@@ -13,6 +13,7 @@ std::string_view without_extension(std::string_view path);
 // Includes formats that may not decode, such as HEIC: they count as unreadable, not as ignored.
 bool is_image_name(std::string_view name);
 bool is_list_name(std::string_view name);
+bool is_json_lines_name(std::string_view name);
 bool is_archive_name(std::string_view name);
 
 // What Windows, macOS, Jupyter and the like leave among a user's files.

@@ -161,9 +161,9 @@ class ClassificationType final : public TaskType {
   }
 
   // A row holds the label, the prediction, and the logarithm of the probability of each.
-  std::unique_ptr<Observer> observe(const TaskSetup& /*setup*/, Task& /*task*/, Loader& loader,
-                                    const Dataset& /*samples*/) const override {
-    return observe_rows(loader, [](const Outputs& outputs, const Batch& batch) {
+  std::unique_ptr<Observer> observe(const TaskSetup& /*setup*/, Task& /*task*/,
+                                    const Samples& samples) const override {
+    return observe_rows(samples, [](const Outputs& outputs, const Batch& batch) {
       const at::Tensor classes = at::cat({batch.targets.unsqueeze(1), outputs.argmax(1, true)}, 1);
       return at::cat(
           {classes.to(at::kFloat), outputs.log_softmax(1, at::kFloat).gather(1, classes)}, 1);
@@ -177,20 +177,30 @@ class ClassificationType final : public TaskType {
     for (int64_t row = 0; row < rows.size(0); ++row) {
       ++confusion[{std::llround(rows[row][0]), std::llround(rows[row][1])}];
     }
-    std::vector<report::Example> examples;
-    for (const int64_t row : worst_of(seen.rows.select(1, 2).neg())) {
-      const auto caption = [&](int column) {
-        return report::Example::Caption{setup.names.at(std::llround(rows[row][column])),
-                                        report::percent(std::exp(rows[row][column + 2])),
-                                        column == 1};
-      };
-      examples.push_back({seen.sample(row), {caption(0)}});
-      if (rows[row][0] != rows[row][1]) examples.back().captions.push_back(caption(1));
-    }
     report::Findings findings = report::confusion_findings(confusion, setup.names, false);
     findings.sections.push_back(
-        report::worst_section("the images whose label got the least probability.", examples));
+        worst_section(setup, seen, "the samples whose label got the least probability."));
     return findings;
+  }
+
+  at::Tensor errors(const TaskSetup& /*setup*/, const at::Tensor& rows) const override {
+    return rows.select(1, 2).neg();
+  }
+
+  std::vector<report::Example::Caption> captions(const TaskSetup& setup,
+                                                 const at::Tensor& row) const override {
+    const auto values = row.accessor<float, 1>();
+    const auto caption = [&](int column) {
+      return report::Example::Caption{setup.names.at(std::llround(values[column])),
+                                      report::percent(std::exp(values[column + 2])), column == 1};
+    };
+    if (values[0] == values[1]) return {caption(0)};
+    return {caption(0), caption(1)};
+  }
+
+  at::Tensor average(const std::vector<TaskSetup>& /*setups*/,
+                     const at::Tensor& stacked) const override {
+    return average_probabilities(stacked);
   }
 
   std::vector<std::string> columns(const TaskSetup& setup) const override {

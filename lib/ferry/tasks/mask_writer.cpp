@@ -29,10 +29,10 @@ struct PredictedMask {
 
 PredictedMask segment(const PredictionJob& job, const Batch& batch) {
   PredictedMask mask(std::ssize(job.setup.names), batch.inputs.sizes().slice(2),
-                     job.masks.probabilities);
+                     job.pictures.probabilities);
   job.task.infer.target<SlidingWindow>()->for_each_tile(job.model, batch, [&](const Tile& tile) {
     tile.part_of(mask.classes).copy_(tile.scores[0].argmax(0).to(at::kByte));
-    if (job.masks.probabilities)
+    if (job.pictures.probabilities)
       tile.part_of(mask.probabilities).copy_(tile.scores[0].softmax(0, at::kFloat));
   });
   return mask;
@@ -40,29 +40,29 @@ PredictedMask segment(const PredictionJob& job, const Batch& batch) {
 
 // Enlarges one class at a time, since a photo has no room for all of them in float32.
 PredictedMask segment_at_size(const PredictionJob& job, const Batch& batch, Size image) {
-  const Size input = output_size(job.loader.options());
-  const Rect shown = job.loader.options().augment.crop == Crop::letterbox
+  const Size input = output_size(job.samples.images->options());
+  const Rect shown = job.samples.images->options().augment.crop == Crop::letterbox
                          ? letterbox_region(image, input)
                          : Rect::whole(input);
   const at::Tensor small = Tile{shown.y, shown.x, shown.height, shown.width}
                                .part_of(job.task.infer(job.model, batch).softmax(1, at::kFloat))
                                .cpu();
   const std::array<int64_t, 2> size{image.height, image.width};
-  PredictedMask mask(small.size(1), size, job.masks.probabilities);
+  PredictedMask mask(small.size(1), size, job.pictures.probabilities);
   at::Tensor highest = at::zeros(size);
   for (int64_t label = 0; label < small.size(1); ++label) {
     const at::Tensor large = at::upsample_bilinear2d(small.narrow(1, label, 1), size, false)[0][0];
     mask.classes.masked_fill_(large.gt(highest), label);
     highest = at::maximum(highest, large);
-    if (job.masks.probabilities) mask.probabilities[label].copy_(large);
+    if (job.pictures.probabilities) mask.probabilities[label].copy_(large);
   }
   return mask;
 }
 
 at::Tensor original_pixels(const PredictionJob& job, uint32_t sample) {
   Record file;
-  job.images.read(sample, file);
-  ImageDecoder decoder(decoding_of(job.loader.options()));
+  job.samples.dataset.read(sample, file);
+  ImageDecoder decoder(decoding_of(job.samples.images->options()));
   Image colour;
   const ImageView image = convert_channels(decoder.decode(file.bytes), 3, colour);
   at::Tensor pixels = at::empty({image.size.height, image.size.width, 3}, at::kByte);
@@ -72,15 +72,15 @@ at::Tensor original_pixels(const PredictionJob& job, uint32_t sample) {
 
 // Returns whether the masks have to be enlarged.
 bool enlarges_masks(const PredictionJob& job) {
-  const Crop crop = job.loader.options().augment.crop;
+  const Crop crop = job.samples.images->options().augment.crop;
   if (crop == Crop::scaled) return false;
-  if (!job.masks.full_size) {
+  if (!job.pictures.full_size) {
     log::info("masks have the size of the model's input; --full-size gives them their images'");
   } else if (crop != Crop::none && crop != Crop::letterbox) {
     throw InputError("--full-size needs the whole of each image, and this run crops its centre",
                      "add augment.crop=none or augment.crop=letterbox");
   }
-  return job.masks.full_size;
+  return job.pictures.full_size;
 }
 
 }  // namespace
@@ -88,21 +88,21 @@ bool enlarges_masks(const PredictionJob& job) {
 PredictionWriter make_mask_writer(const PredictionJob& asked) {
   PredictionJob job = asked;
   const bool enlarges = enlarges_masks(job);
-  job.task.infer.target<SlidingWindow>()->prepare = job.loader.leave_large_images_as_bytes();
-  std::vector<std::string> images(job.images.size());
-  for (size_t index = 0; index < images.size(); ++index) images[index] = job.images.name(index);
-  const auto folder = std::make_shared<report::MaskFolder>(
-      job.folder, images, job.setup.names.size(), stored_values(job.loader.options().masks));
-  return [job, enlarges, folder](const Batch& batch, report::PredictionTable& table) {
-    const uint32_t sample = job.loader.last_samples()[0];
+  job.task.infer.target<SlidingWindow>()->prepare =
+      job.samples.images->leave_large_images_as_bytes();
+  const auto folder =
+      std::make_shared<report::MaskFolder>(job.folder, job.samples.dataset, job.setup.names.size(),
+                                           stored_values(job.samples.images->options().masks));
+  return [job, enlarges, folder](const Batch& batch) {
+    const uint32_t sample = job.samples.last[0];
     const at::Tensor pixels =
         enlarges ? original_pixels(job, sample)
-                 : pixels_of(batch.inputs[0], job.loader.options()).cpu().contiguous();
+                 : pixels_of(batch.inputs[0], job.samples.images->options()).cpu().contiguous();
     const auto [classes, probabilities] =
         enlarges ? segment_at_size(job, batch, view_of(pixels).size) : segment(job, batch);
-    folder->add(job.images.name(sample), view_of(pixels), span_of(classes),
-                {static_cast<const char*>(probabilities.const_data_ptr()), probabilities.nbytes()},
-                table);
+    return std::vector<std::vector<std::string>>{folder->add(
+        job.samples.dataset.name(sample), view_of(pixels), span_of(classes),
+        {static_cast<const char*>(probabilities.const_data_ptr()), probabilities.nbytes()})};
   };
 }
 

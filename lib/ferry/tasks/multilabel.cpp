@@ -129,23 +129,10 @@ class TagMetric final : public RowMetric {
   TaskSetup setup_;
 };
 
-// Each caption is a tag that was missed, or one that was wrongly predicted.
-std::vector<report::Example> worst_tagged(const SampleRows& seen,
-                                          const std::vector<std::string>& names) {
-  const std::vector<at::Tensor> halves = seen.rows.chunk(2, 1);
-  const at::Tensor errors = halves[0].sub(halves[1]).abs().masked_fill(halves[1].isnan(), 0);
-  std::vector<report::Example> examples;
-  for (const int64_t row : worst_of(errors.amax(1))) {
-    auto& captions = examples.emplace_back(report::Example{seen.sample(row)}).captions;
-    for (const int64_t tag : worst_of(errors[row])) {
-      if (captions.size() == kMostCaptions ||
-          (!captions.empty() && errors[row][tag].item<float>() < 0.5F))
-        break;
-      captions.push_back({names[tag], report::percent(halves[0][row][tag].item<double>()),
-                          halves[1][row][tag].item<float>() < 0.5F});
-    }
-  }
-  return examples;
+// Takes one row of probabilities and targets, or several.
+at::Tensor errors_by_tag(const at::Tensor& rows) {
+  const std::vector<at::Tensor> halves = rows.chunk(2, -1);
+  return halves[0].sub(halves[1]).abs().masked_fill(halves[1].isnan(), 0);
 }
 
 class MultilabelType final : public TaskType {
@@ -172,12 +159,12 @@ class MultilabelType final : public TaskType {
           std::clamp(without / std::max(with, 1.0), 1 / kLargestTagWeight, kLargestTagWeight));
     }
     if (one_sided.size() == targets.names.size()) {
-      throw InputError("no tag is marked present in some training images and absent in others",
+      throw InputError("no tag is marked present in some training samples and absent in others",
                        "an empty cell means unknown, so write 0 where a tag is absent");
     }
     if (one_sided.empty()) return;
     log::warn(
-        "these tags cannot be learnt, since no training image is marked with them, or none "
+        "these tags cannot be learnt, since no training sample is marked with them, or none "
         "without: " +
         join(one_sided));
   }
@@ -195,9 +182,9 @@ class MultilabelType final : public TaskType {
     return {mean_where_known(cross_entropy), std::make_shared<TagMetric>(setup)};
   }
 
-  std::unique_ptr<Observer> observe(const TaskSetup& /*setup*/, Task& /*task*/, Loader& loader,
-                                    const Dataset& /*samples*/) const override {
-    return observe_rows(loader, probabilities_and_tags);
+  std::unique_ptr<Observer> observe(const TaskSetup& /*setup*/, Task& /*task*/,
+                                    const Samples& samples) const override {
+    return observe_rows(samples, probabilities_and_tags);
   }
 
   report::Findings examine(const TaskSetup& setup, const Notes& notes) const override {
@@ -217,12 +204,34 @@ class MultilabelType final : public TaskType {
             .sections = {report::table_section(
                              "Tags",
                              "each threshold is the one that gives its tag the highest F1 on the "
-                             "validation images, so new images will score a little lower.",
+                             "validation samples, so new samples will score a little lower.",
                              table),
-                         report::worst_section(
-                             "the images with the most confident mistakes: a tag that was missed, "
-                             "or one that was wrongly predicted.",
-                             worst_tagged(seen, setup.names))}};
+                         worst_section(
+                             setup, seen,
+                             "the samples with the most confident mistakes: a tag that was missed, "
+                             "or one that was wrongly predicted.")}};
+  }
+
+  at::Tensor errors(const TaskSetup& /*setup*/, const at::Tensor& rows) const override {
+    return errors_by_tag(rows).amax(1);
+  }
+
+  // Each caption is a tag that was missed, or one that was wrongly predicted.
+  std::vector<report::Example::Caption> captions(const TaskSetup& setup,
+                                                 const at::Tensor& row) const override {
+    const at::Tensor errors = errors_by_tag(row);
+    std::vector<report::Example::Caption> all;
+    for (const int64_t tag : worst_of(errors)) {
+      if (all.size() == kMostCaptions || (!all.empty() && errors[tag].item<float>() < 0.5F)) break;
+      all.push_back({setup.names[tag], report::percent(row[tag].item<double>()),
+                     row[errors.size(0) + tag].item<float>() < 0.5F});
+    }
+    return all;
+  }
+
+  at::Tensor average(const std::vector<TaskSetup>& /*setups*/,
+                     const at::Tensor& stacked) const override {
+    return stacked.sigmoid().mean(0).logit(1e-7);
   }
 
   std::vector<std::string> columns(const TaskSetup& setup) const override {

@@ -8,8 +8,9 @@ namespace {
 
 class RowObserver final : public Observer {
  public:
-  RowObserver(const Loader& loader, std::function<at::Tensor(const Outputs&, const Batch&)> rows_of)
-      : loader_(loader), rows_of_(std::move(rows_of)) {}
+  RowObserver(const Samples& samples,
+              std::function<at::Tensor(const Outputs&, const Batch&)> rows_of)
+      : last_(samples.last), rows_of_(std::move(rows_of)) {}
 
   void reset() override {
     rows_.clear();
@@ -22,7 +23,7 @@ class RowObserver final : public Observer {
 
   void keep(const at::Tensor& digested, const Batch& /*batch*/) override {
     rows_.push_back(digested);
-    samples_.insert(samples_.end(), loader_.last_samples().begin(), loader_.last_samples().end());
+    samples_.insert(samples_.end(), last_.begin(), last_.end());
   }
 
   Notes take() override {
@@ -31,7 +32,7 @@ class RowObserver final : public Observer {
   }
 
  private:
-  const Loader& loader_;
+  const std::vector<uint32_t>& last_;
   std::function<at::Tensor(const Outputs&, const Batch&)> rows_of_;
   std::vector<at::Tensor> rows_;
   std::vector<int64_t> samples_;
@@ -40,8 +41,8 @@ class RowObserver final : public Observer {
 }  // namespace
 
 std::unique_ptr<Observer> observe_rows(
-    const Loader& loader, std::function<at::Tensor(const Outputs&, const Batch&)> rows_of) {
-  return std::make_unique<RowObserver>(loader, std::move(rows_of));
+    const Samples& samples, std::function<at::Tensor(const Outputs&, const Batch&)> rows_of) {
+  return std::make_unique<RowObserver>(samples, std::move(rows_of));
 }
 
 SampleRows::SampleRows(const Notes& notes) {

@@ -12,6 +12,15 @@
 
 namespace ferry {
 
+// Says which samples the batches hold.
+struct Samples {
+  const Dataset& dataset;
+  // The indices of those in the last batch.
+  const std::vector<uint32_t>& last;
+  // It is null for texts.
+  Loader* images = nullptr;
+};
+
 // Tensors on the host. Those of several ranks are joined along their first dimension.
 using Notes = std::map<std::string, at::Tensor>;
 
@@ -22,9 +31,9 @@ class Observer : public Collector {
   virtual Notes take() = 0;
 };
 
-// Keeps the row of floats that `rows_of` returns for each of the loader's samples.
+// Keeps the row of floats that `rows_of` returns for each sample.
 std::unique_ptr<Observer> observe_rows(
-    const Loader& loader, std::function<at::Tensor(const Outputs&, const Batch&)> rows_of);
+    const Samples& samples, std::function<at::Tensor(const Outputs&, const Batch&)> rows_of);
 
 // The notes of such an observer, in the order of the dataset.
 struct SampleRows {

@@ -1,7 +1,5 @@
 #include <ferry/tasks/registry.h>
 
-#include <ferry/report/html.h>
-#include <ferry/report/sections.h>
 #include <ferry/tasks/task_type.h>
 
 namespace ferry {
@@ -30,24 +28,19 @@ class RegisteredType final : public TaskType {
     return task;
   }
 
-  std::unique_ptr<Observer> observe(const TaskSetup& setup, Task& /*task*/, Loader& loader,
-                                    const Dataset& /*samples*/) const override {
+  std::unique_ptr<Observer> observe(const TaskSetup& setup, Task& /*task*/,
+                                    const Samples& samples) const override {
     const auto error = define_(setup.names).error;
     if (!error) return nullptr;
-    return observe_rows(loader, [this, error](const Outputs& outputs, const Batch& batch) {
+    return observe_rows(samples, [this, error](const Outputs& outputs, const Batch& batch) {
       return checked("error", error(outputs, batch), batch.size(), 1);
     });
   }
 
-  report::Findings examine(const TaskSetup& /*setup*/, const Notes& notes) const override {
+  report::Findings examine(const TaskSetup& setup, const Notes& notes) const override {
     const SampleRows seen(notes);
-    std::vector<report::Example> examples;
-    for (const int64_t row : worst_of(seen.rows.flatten())) {
-      examples.push_back({seen.sample(row),
-                          {{"error", report::short_number(seen.rows[row].item<double>()), true}}});
-    }
     return {.table = {.total = seen.rows.size(0)},
-            .sections = {report::worst_section("the images with the largest error.", examples)}};
+            .sections = {worst_section(setup, seen, "the samples with the largest error.")}};
   }
 
   std::vector<std::string> columns(const TaskSetup& setup) const override {

@@ -156,6 +156,16 @@ std::pair<double, double> measure_target(const at::Tensor& column, const std::st
   return {std::stod(fmt::format("{:.7g}", mean)), std::stod(fmt::format("{:.7g}", deviation))};
 }
 
+// They are in the model's units, so that no target outweighs the others.
+at::Tensor errors_by_target(const TaskSetup& setup, const at::Tensor& rows) {
+  const Standardiser standardiser(setup);
+  const std::vector<at::Tensor> halves = rows.chunk(2, -1);
+  return standardiser.to_model(halves[0])
+      .sub(standardiser.to_model(halves[1]))
+      .abs()
+      .masked_fill(halves[1].isnan(), 0);
+}
+
 class RegressionType final : public TaskType {
  public:
   RegressionType()
@@ -166,12 +176,17 @@ class RegressionType final : public TaskType {
       options.own = RegressionOptions();
     auto& own = std::any_cast<RegressionOptions&>(options.own);
     if (options.has_registered_loss) return;
-    keys.add("huber_delta", own.huber_delta, Range::above(0));
+    keys.about("Regression: the Huber loss's delta, in standard deviations.")
+        .add("huber_delta", own.huber_delta, Range::above(0));
     if (own.huber_delta != RegressionOptions().huber_delta && options.loss_choice.name != "huber") {
       keys.reject("huber_delta", "is only for the Huber loss", "set loss.name=huber");
     }
-    keys.with(detail::kFromData).add("target_mean", own.mean);
-    keys.with(detail::kFromData).add("target_std", own.std, Range::above(0));
+    keys.with(detail::kFromData)
+        .about("Regression: each target's mean. Ferry measures it.")
+        .add("target_mean", own.mean);
+    keys.with(detail::kFromData)
+        .about("Regression: each target's standard deviation. Ferry measures it.")
+        .add("target_std", own.std, Range::above(0));
   }
 
   void suggest(AugmentOptions& augment) const override { suggest_for_measurements(augment); }
@@ -209,9 +224,9 @@ class RegressionType final : public TaskType {
     return {mean_where_known(distance), std::make_shared<RegressionMetric>(setup)};
   }
 
-  std::unique_ptr<Observer> observe(const TaskSetup& setup, Task& /*task*/, Loader& loader,
-                                    const Dataset& /*samples*/) const override {
-    return observe_rows(loader, Standardiser(setup));
+  std::unique_ptr<Observer> observe(const TaskSetup& setup, Task& /*task*/,
+                                    const Samples& samples) const override {
+    return observe_rows(samples, Standardiser(setup));
   }
 
   report::Findings examine(const TaskSetup& setup, const Notes& notes) const override {
@@ -224,26 +239,35 @@ class RegressionType final : public TaskType {
       for (int64_t row = 0; row < rows.size(0); ++row)
         points.emplace_back(rows[row][count + at], rows[row][at]);
     }
-    // Errors are compared in the model's units, so that no target outweighs the others.
-    const Standardiser standardiser(setup);
-    const std::vector<at::Tensor> halves = seen.rows.chunk(2, 1);
-    const at::Tensor errors = standardiser.to_model(halves[0])
-                                  .sub(standardiser.to_model(halves[1]))
-                                  .abs()
-                                  .masked_fill(halves[1].isnan(), 0);
-    std::vector<report::Example> examples;
-    for (const int64_t row : worst_of(errors.amax(1))) {
-      const int64_t at = errors[row].argmax().item<int64_t>();
-      examples.push_back({seen.sample(row),
-                          {{setup.names[at], fmt::format("{:.4g}", rows[row][count + at])},
-                           {setup.names[at], fmt::format("{:.4g}", rows[row][at]), true}}});
-    }
     const report::Table table = score_targets(seen.rows, setup.names);
     return {.table = table,
             .sections = {report::scatter_section(plots),
                          report::table_section(
                              "Targets", "MAE and RMSE are in each target's own unit.", table),
-                         report::worst_section("the images with the largest error.", examples)}};
+                         worst_section(setup, seen, "the samples with the largest error.")}};
+  }
+
+  at::Tensor errors(const TaskSetup& setup, const at::Tensor& rows) const override {
+    return errors_by_target(setup, rows).amax(1);
+  }
+
+  std::vector<report::Example::Caption> captions(const TaskSetup& setup,
+                                                 const at::Tensor& row) const override {
+    const auto at = errors_by_target(setup, row).argmax().item<int64_t>();
+    const auto shown = [&](int64_t column) {
+      return fmt::format("{:.4g}", row[column].item<float>());
+    };
+    return {{setup.names[at], shown(std::ssize(setup.names) + at)},
+            {setup.names[at], shown(at), true}};
+  }
+
+  // Each fold has standardised the targets in its own way.
+  at::Tensor average(const std::vector<TaskSetup>& setups,
+                     const at::Tensor& stacked) const override {
+    at::Tensor sum = stacked.new_zeros({});
+    for (int64_t at = 0; at < stacked.size(0); ++at)
+      sum = sum.add(Standardiser(setups[at]).to_units(stacked[at]));
+    return Standardiser(setups[0]).to_model(sum.div(stacked.size(0)));
   }
 
   std::vector<std::string> columns(const TaskSetup& setup) const override {

@@ -5,6 +5,7 @@
 #include <ATen/ops/zeros.h>
 
 #include <ferry/ops/pixel_loss.h>
+#include <ferry/report/html.h>
 #include <ferry/report/mask_folder.h>
 #include <ferry/report/overlay.h>
 #include <ferry/report/sections.h>
@@ -106,23 +107,28 @@ class Overlap final : public SummingMetric, public TileMetric {
   std::vector<std::string> classes_;
 };
 
-// Its notes are `counts`, the confusion matrix as one row; and under the numbers of a few samples,
+// Its notes are `counts`, the confusion matrix as one row; SampleRows of each image's fraction of
+// wrong pixels; and under the numbers of a few samples,
 // small copies that hold red, green, blue, the label and the prediction of each pixel.
 class MaskObserver final : public Observer {
  public:
-  MaskObserver(const Loader& loader, size_t samples, size_t classes)
-      : loader_(loader),
+  MaskObserver(const Samples& samples, size_t classes)
+      : loader_(*samples.images),
+        errors_(observe_rows(samples, {})),
         classes_(static_cast<int64_t>(classes)),
-        example_every_((samples + kExamples - 1) / kExamples) {}
+        example_every_((samples.dataset.size() + kExamples - 1) / kExamples) {}
 
-  void reset() override { notes_.clear(); }
+  void reset() override {
+    notes_.clear();
+    errors_->reset();
+  }
 
   at::Tensor digest(const Outputs& outputs, const Batch& /*batch*/) override {
     return outputs.argmax(1).to(at::kByte);
   }
 
   void keep(const at::Tensor& guesses, const Batch& batch) override {
-    count(guesses.flatten(), batch.targets.flatten());
+    errors_->keep(count(guesses.flatten(1), batch.targets.flatten(1)), batch);
     const int64_t step = (std::max(guesses.size(1), guesses.size(2)) - 1) / kExampleSide + 1;
     const auto thinned = [&](const at::Tensor& planes) {
       return planes.slice(-1, 0, std::nullopt, step).slice(-2, 0, std::nullopt, step);
@@ -142,6 +148,7 @@ class MaskObserver final : public Observer {
   Notes take() override {
     Notes notes = notes_;
     for (auto& [name, tensor] : notes) tensor = tensor.cpu();
+    notes.merge(errors_->take());
     return notes;
   }
 
@@ -155,24 +162,34 @@ class MaskObserver final : public Observer {
     return labels.lt(0).logical_or(labels.ge(classes_));
   }
 
-  void count(const at::Tensor& guesses, const at::Tensor& labels) {
+  // Takes a row for each image, and returns each one's fraction of wrong pixels.
+  at::Tensor count(const at::Tensor& guesses, const at::Tensor& labels) {
     // The last cell takes the pixels that are ignored.
     const int64_t last = classes_ * classes_;
     at::Tensor& counts = notes_["counts"];
     if (!counts.defined())
       counts = at::zeros({1, last + 1}, at::device(loader_.device()).dtype(at::kLong));
-    for (int64_t first = 0; first < labels.size(0); first += kPixelsAtOnce) {
+    at::Tensor wrong = counts.new_zeros({labels.size(0), 1});
+    at::Tensor labelled = wrong;
+    const int64_t step = std::max<int64_t>(kPixelsAtOnce / labels.size(0), 1);
+    for (int64_t first = 0; first < labels.size(1); first += step) {
       const auto piece = [&](const at::Tensor& whole) {
-        return whole.slice(0, first, first + kPixelsAtOnce).to(counts.device(), at::kLong);
+        return whole.slice(1, first, first + step).to(counts.device(), at::kLong);
       };
       const at::Tensor truth = piece(labels);
+      const at::Tensor guess = piece(guesses);
+      const at::Tensor ignored = is_ignored(truth);
       const at::Tensor cells =
-          truth.mul(classes_).add_(piece(guesses)).masked_fill_(is_ignored(truth), last);
+          truth.mul(classes_).add_(guess).masked_fill_(ignored, last).flatten();
       counts[0].scatter_add_(0, cells, cells.new_ones({1}).expand_as(cells));
+      wrong = wrong.add(truth.ne(guess).masked_fill_(ignored, false).sum(1, true));
+      labelled = labelled.add(ignored.logical_not().sum(1, true));
     }
+    return wrong.div(labelled.clamp_min(1));
   }
 
   const Loader& loader_;
+  std::unique_ptr<Observer> errors_;
   int64_t classes_;
   size_t example_every_;
   Notes notes_;
@@ -193,12 +210,12 @@ class SegmentationType final : public TaskType {
     return segmentation(setup.names, setup.options.loss, setup.options.window);
   }
 
-  std::unique_ptr<Observer> observe(const TaskSetup& setup, Task& task, Loader& loader,
-                                    const Dataset& samples) const override {
+  std::unique_ptr<Observer> observe(const TaskSetup& setup, Task& task,
+                                    const Samples& samples) const override {
     if (tiling_of(task) != nullptr) {
-      task.infer.target<SlidingWindow>()->prepare = loader.leave_large_images_as_bytes();
+      task.infer.target<SlidingWindow>()->prepare = samples.images->leave_large_images_as_bytes();
     }
-    return std::make_unique<MaskObserver>(loader, samples.size(), setup.names.size());
+    return std::make_unique<MaskObserver>(samples, setup.names.size());
   }
 
   report::Findings examine(const TaskSetup& setup, const Notes& notes) const override {
@@ -211,7 +228,7 @@ class SegmentationType final : public TaskType {
     }
     std::vector<report::Example> examples;
     for (const auto& [name, planes] : notes) {
-      if (name == "counts") continue;
+      if (name.find_first_not_of("0123456789") != name.npos) continue;
       const at::Tensor pixels = planes.narrow(2, 0, 3).contiguous();
       examples.push_back({static_cast<uint32_t>(std::stoul(name))});
       for (const int plane : {3, 4}) {
@@ -223,6 +240,16 @@ class SegmentationType final : public TaskType {
     report::Findings findings = report::confusion_findings(confusion, setup.names, true);
     findings.sections.push_back(report::masks_section(setup.names, examples));
     return findings;
+  }
+
+  std::vector<report::Example::Caption> captions(const TaskSetup& /*setup*/,
+                                                 const at::Tensor& row) const override {
+    return {{"wrong pixels", report::percent(row.item<double>()), true}};
+  }
+
+  at::Tensor average(const std::vector<TaskSetup>& /*setups*/,
+                     const at::Tensor& stacked) const override {
+    return average_probabilities(stacked);
   }
 
   std::vector<std::string> columns(const TaskSetup& setup) const override {

@@ -4,6 +4,9 @@
 #include <cmath>
 #include <utility>
 
+#include <ferry/report/html.h>
+#include <ferry/report/sections.h>
+
 // The task NAME is made by the function make_NAME_type, in tasks/NAME.cpp.
 #define FERRY_TASK(name)                                         \
   do {                                                           \
@@ -36,20 +39,32 @@ void TaskType::resolve(TaskOptions& options, const TrainingTargets& targets) con
   }
 }
 
+std::vector<report::Example::Caption> TaskType::captions(const TaskSetup& /*setup*/,
+                                                         const at::Tensor& row) const {
+  return {{"error", report::short_number(row.item<double>()), true}};
+}
+
+report::Section TaskType::worst_section(const TaskSetup& setup, const SampleRows& seen,
+                                        const std::string& text) const {
+  std::vector<report::Example> examples;
+  for (const int64_t row : worst_of(errors(setup, seen.rows))) {
+    examples.push_back({seen.sample(row), captions(setup, seen.rows[row])});
+  }
+  return report::worst_section(text, std::move(examples));
+}
+
 PredictionWriter TaskType::writer(const PredictionJob& job) const {
-  return [this, job](const Batch& batch, report::PredictionTable& table) {
+  return [this, job](const Batch& batch) {
     const Outputs outputs =
         job.task.infer ? job.task.infer(job.model, batch) : job.model.forward(batch);
     const at::Tensor rows = predict(job.setup, outputs).to(at::kCPU, at::kFloat).contiguous();
+    std::vector<std::vector<std::string>> results(batch.size());
     for (int64_t index = 0; index < batch.size(); ++index) {
-      const std::string name = job.images.name(job.loader.last_samples()[index]);
       const std::span row(rows[index].const_data_ptr<float>(), rows[index].numel());
-      if (std::ranges::any_of(row, [](float value) { return std::isnan(value); })) {
-        table.add_failure(name, "the model's output is not a number");
-      } else {
-        table.add(name, cells(job.setup, row));
-      }
+      if (std::ranges::none_of(row, [](float value) { return std::isnan(value); }))
+        results[index] = cells(job.setup, row);
     }
+    return results;
   };
 }
 

@@ -52,25 +52,26 @@ struct TrainingTargets {
   std::function<at::Tensor()> values;
 };
 
-// What `predict` may be asked of a segmenter.
-struct MaskOutputs {
+// The pictures that `predict` may be asked for. The first two are for a segmenter.
+struct PictureOutputs {
   bool probabilities = false;
   // Enlarges the masks of a run that resizes its images to the size of those.
   bool full_size = false;
+  bool heat_maps = false;
 };
 
 struct PredictionJob {
   TaskSetup setup;
   Task task;
   Model model;
-  Loader& loader;
-  const Dataset& images;
+  Samples samples;
   std::filesystem::path folder;
-  MaskOutputs masks;
+  PictureOutputs pictures;
 };
 
-// Runs the model on the loader's last batch, and writes the results.
-using PredictionWriter = std::function<void(const Batch&, report::PredictionTable&)>;
+// Runs the model on the last batch, writes any pictures, and returns the cells for each sample.
+// A sample whose output is not a number has none.
+using PredictionWriter = std::function<std::vector<std::vector<std::string>>(const Batch&)>;
 
 class TaskType {
  public:
@@ -106,11 +107,24 @@ class TaskType {
 
   // For the report and `eval`. The observer may be null; it may change how `task` validates.
   virtual std::unique_ptr<Observer> observe(const TaskSetup& /*setup*/, Task& /*task*/,
-                                            Loader& /*loader*/, const Dataset& /*samples*/) const {
+                                            const Samples& /*samples*/) const {
     return nullptr;
   }
   virtual report::Findings examine(const TaskSetup& /*setup*/, const Notes& /*notes*/) const {
     return {};
+  }
+
+  // These take an observer's rows. The first says how far each prediction is from its label.
+  virtual at::Tensor errors(const TaskSetup& /*setup*/, const at::Tensor& rows) const {
+    return rows.flatten();
+  }
+  virtual std::vector<report::Example::Caption> captions(const TaskSetup& setup,
+                                                         const at::Tensor& row) const;
+
+  // Returns the outputs of an ensemble, as if from a model with the first member's setup.
+  virtual at::Tensor average(const std::vector<TaskSetup>& /*setups*/,
+                             const at::Tensor& stacked) const {
+    return stacked.mean(0);
   }
 
   // For predictions.csv. By default, a writer turns each row of `predict` into `cells`.
@@ -130,6 +144,15 @@ class TaskType {
   const Traits traits;
 
  protected:
+  // `text` says what the errors are.
+  report::Section worst_section(const TaskSetup& setup, const SampleRows& seen,
+                                const std::string& text) const;
+
+  // Returns scores whose softmax over the classes is the mean of the members'.
+  static at::Tensor average_probabilities(const at::Tensor& stacked) {
+    return stacked.log_softmax(2).logsumexp(0);
+  }
+
   // Returns `first`, and then each name after `prefix`.
   static std::vector<std::string> headings(std::vector<std::string> first,
                                            const std::string& prefix,

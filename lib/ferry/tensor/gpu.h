@@ -36,6 +36,8 @@ GpuInfo gpu_info(c10::Device device);
 
 // What tensors can still take: free memory, or less under a cap.
 uint64_t gpu_memory_left(c10::Device device);
+// What libtorch has taken from the driver, in use or not.
+uint64_t gpu_memory_held(c10::Device device);
 // The most that tensors have held at once.
 uint64_t gpu_memory_peak(c10::Device device);
 // Gives memory that no tensor uses back to the driver.

@@ -13,13 +13,30 @@ namespace ferry {
 
 using Batches = std::vector<Batch>;
 
+// The types and sizes of all their tensors.
+using BatchForm = std::vector<int64_t>;
+
+inline BatchForm form_of(const Batches& batches) {
+  BatchForm form;
+  for (const Batch& batch : batches) {
+    form.push_back(-1 - std::ssize(batch.more_inputs));
+    for (const at::Tensor* tensor : tensors_of(batch)) {
+      form.push_back(tensor->defined() ? tensor->dim() : -1);
+      if (!tensor->defined()) continue;
+      form.push_back(static_cast<int64_t>(tensor->scalar_type()));
+      form.insert(form.end(), tensor->sizes().begin(), tensor->sizes().end());
+    }
+  }
+  return form;
+}
+
 // A function of batches as a CUDA graph, with the fixed tensors that the graph reads.
 class CapturedCall {
  public:
   // `work` must have run eagerly on batches like these. Capturing does not run it.
   CapturedCall(const std::function<void(const Batches&)>& work, Batches example,
                const CapturedCall* share_memory_with)
-      : fixed_(std::move(example)) {
+      : fixed_(std::move(example)), form_(form_of(fixed_)) {
     for (Batch& batch : fixed_) {
       for (at::Tensor* tensor : tensors_of(batch)) {
         if (tensor->defined()) *tensor = tensor->clone();
@@ -51,24 +68,11 @@ class CapturedCall {
     return true;
   }
 
-  bool has_form_of(const Batches& batches) const {
-    if (batches.size() != fixed_.size()) return false;
-    for (size_t at = 0; at < batches.size(); ++at) {
-      if (fixed_[at].more_inputs.size() != batches[at].more_inputs.size() ||
-          !std::ranges::equal(tensors_of(fixed_[at]), tensors_of(batches[at]), are_alike)) {
-        return false;
-      }
-    }
-    return true;
-  }
+  bool has_form_of(const Batches& batches) const { return form_of(batches) == form_; }
 
  private:
-  static bool are_alike(const at::Tensor* one, const at::Tensor* other) {
-    if (!one->defined() || !other->defined()) return one->defined() == other->defined();
-    return one->sizes() == other->sizes() && one->scalar_type() == other->scalar_type();
-  }
-
   Batches fixed_;
+  BatchForm form_;
   std::optional<Graph> graph_;
 };
 

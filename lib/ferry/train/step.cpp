@@ -17,6 +17,8 @@ using detail::HalfWeights;
 
 // The first chooses cuDNN's plans; the second sets up whatever a library leaves to a later call.
 constexpr int kWarmUpSteps = 2;
+constexpr size_t kMostGraphs = 32;
+constexpr size_t kMostWarmForms = 1024;
 
 Batch samples_between(const Batch& batch, int64_t begin, int64_t end) {
   return with_each_tensor(batch, [&](const at::Tensor& rows) { return rows.slice(0, begin, end); });
@@ -111,9 +113,8 @@ void TrainStep::try_validation(const Batch& batch) const {
 // Returns false if the batch may not be split any further.
 bool TrainStep::split_further(const Batch& batch) {
   if (!may_split(batch)) return false;
-  captured_.reset();
+  graphs_.clear();
   parts_ = std::min(2 * parts_, batch.size());
-  captured_loss_.reset();
   optimizer_.zero_grad();
   release_gpu_cache();
   log::info(c10::str("memory     the batch of ", batch.size(),
@@ -121,16 +122,37 @@ bool TrainStep::split_further(const Batch& batch) {
   return true;
 }
 
+void TrainStep::capture(const Batches& batches) {
+  at::Tensor loss;
+  auto call = std::make_unique<CapturedCall>([&](const Batches& fixed) { loss = compute(fixed); },
+                                             batches, captured());
+  graphs_.push_back({std::move(call), loss});
+}
+
+// The first step of a new form runs eagerly, which is the warm-up that its capture needs.
+void TrainStep::capture_if_recurring(const Batches& batches) {
+  if (graphs_.empty() || graphs_.size() == kMostGraphs || ranks_of(options_.group).connected())
+    return;
+  const BatchForm form = form_of(batches);
+  if (warm_forms_.erase(form) > 0) {
+    const RawTensors generators = snapshot_generators(options_.device);
+    optimizer_.zero_grad();
+    capture(batches);
+    restore_generators(options_.device, generators);
+  } else if (warm_forms_.size() < kMostWarmForms) {
+    warm_forms_.insert(form);
+  }
+}
+
 void TrainStep::prepare(const Batches& batches) {
-  if (!options_.cuda_graph || captured_) return;
+  if (!options_.cuda_graph || !may_capture_ || !graphs_.empty()) return;
   const SavedState before = save_state();
-  while (!captured_) {
+  while (graphs_.empty()) {
     try {
       for (int step = 0; step < kWarmUpSteps; ++step) compute(batches);
       return_to(before);
       ranks_of(options_.group).before_capture();
-      captured_.emplace([this](const Batches& fixed) { captured_loss_ = compute(fixed); }, batches,
-                        nullptr);
+      capture(batches);
       if (may_split(batches.front())) try_validation(batches.front());
     } catch (const c10::OutOfMemoryError&) {
       if (!split_further(batches.front())) explain_out_of_memory(batches, before);
@@ -154,14 +176,28 @@ const at::Tensor& TrainStep::run(const Batches& batches, double lr, bool eagerly
   prepare(batches);
   optimizer_.set_lr(lr);
   HalfWeights::refresh(optimizer_);
-  if (captured_ && !eagerly && captured_->replay(batches)) return captured_loss_;
+  const auto graph_for_batches = [&] {
+    return std::ranges::find_if(
+        graphs_, [&](const StepGraph& graph) { return graph.call->has_form_of(batches); });
+  };
   for (;;) {
     try {
+      if (graph_for_batches() == graphs_.end()) capture_if_recurring(batches);
+      const auto graph = graph_for_batches();
+      if (!eagerly && graph != graphs_.end() && graph->call->replay(batches)) return graph->loss;
       return eager_loss_ = compute(batches);
     } catch (const c10::OutOfMemoryError&) {
       optimizer_.zero_grad();
-      if (!ranks_of(options_.group).connected() && detail::reclaim_gpu_memory()) continue;
-      if (captured_ || !split_further(batches.front())) {
+      if (ranks_of(options_.group).connected()) explain_out_of_memory(batches, save_state());
+      if (detail::reclaim_gpu_memory()) continue;
+      if (!graphs_.empty()) {
+        graphs_.clear();
+        may_capture_ = false;
+        release_gpu_cache();
+        log::info(
+            "memory     a larger batch does not fit beside the CUDA graph, so the run goes on "
+            "without one");
+      } else if (!split_further(batches.front())) {
         explain_out_of_memory(batches, save_state());
       }
     }
@@ -187,8 +223,7 @@ std::optional<int64_t> TrainStep::parts_that_fit(const Batch& batch) {
   for (int64_t parts = 2; batch.size() / parts >= 2; parts *= 2) {
     const Batches smaller(2, samples_between(batch, 0, batch.size() / parts));
     try {
-      captured_.reset();
-      captured_loss_.reset();
+      graphs_.clear();
       optimizer_.zero_grad();
       scaler_ = GradScaler(options_.device, {.enabled = options_.precision == Precision::fp16});
       release_gpu_cache();

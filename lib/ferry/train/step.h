@@ -1,6 +1,7 @@
 #pragma once
 
 #include <optional>
+#include <set>
 
 #include <ferry/dist/data_parallel.h>
 #include <ferry/formats/safetensors.h>
@@ -36,7 +37,7 @@ class TrainStep {
   // If one rank does not fit its graph, all must run `eagerly`.
   const at::Tensor& run(const Batches& batches, double lr, bool eagerly = false);
   bool fits_graph(const Batches& batches) const {
-    return !captured_ || captured_->has_form_of(batches);
+    return graphs_.empty() || graphs_.front().call->has_form_of(batches);
   }
 
   // All that a step changes, but for the random generators.
@@ -44,7 +45,9 @@ class TrainStep {
 
   Optimizer& optimizer() { return optimizer_; }
   const GradScaler& scaler() const { return scaler_; }
-  const CapturedCall* captured() const { return captured_ ? &*captured_ : nullptr; }
+  const CapturedCall* captured() const {
+    return graphs_.empty() ? nullptr : graphs_.front().call.get();
+  }
 
  private:
   struct SavedState {
@@ -52,7 +55,14 @@ class TrainStep {
     RawTensors generators;
   };
 
+  struct StepGraph {
+    std::unique_ptr<CapturedCall> call;
+    at::Tensor loss;
+  };
+
   at::Tensor compute(const Batches& batches);
+  void capture(const Batches& batches);
+  void capture_if_recurring(const Batches& batches);
   bool may_split(const Batch& batch) const;
   bool split_further(const Batch& batch);
   void try_validation(const Batch& batch) const;
@@ -68,8 +78,12 @@ class TrainStep {
   std::optional<DataParallel> parallel_;
   Optimizer optimizer_;
   GradScaler scaler_;
-  std::optional<CapturedCall> captured_;
-  at::Tensor captured_loss_;
+  // There is one for each form of batches, and they share their memory.
+  std::vector<StepGraph> graphs_;
+  // The forms that have run without a graph.
+  std::set<BatchForm> warm_forms_;
+  // Once the first graph has been in the way of a larger batch, no more are made.
+  bool may_capture_ = true;
   at::Tensor eager_loss_;
   // Each batch is taken in this many parts.
   int64_t parts_ = 1;

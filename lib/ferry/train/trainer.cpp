@@ -94,7 +94,7 @@ class Trainer::Fit {
       val_.emplace(*val, 0, 1);
       if (ranks_.size() > 1) log::info("rank 0 validates alone, because the metric has no `merge`");
     }
-    if (folder != nullptr) saver_.emplace(*folder);
+    if (folder != nullptr) saver_ = &folder->saver();
     const std::optional<Checkpoint> checkpoint =
         send_checkpoint(ranks_, folder != nullptr ? folder->take_checkpoint() : std::nullopt);
     ranks_.together([&] {
@@ -115,7 +115,7 @@ class Trainer::Fit {
       save(!cut_short);
       is_consistent_ = false;
       ranks_.together([&] {
-        if (saver_) saver_->wait();
+        if (saver_ && !folder_->saves_late) saver_->wait();
         if (folder_ != nullptr) folder_->check_log();
       });
     } catch (...) {
@@ -415,7 +415,7 @@ class Trainer::Fit {
   LossMeter losses_;
   DataWaitMeter data_wait_;
   ProgressDisplay display_;
-  std::optional<Saver> saver_;
+  Saver* saver_ = nullptr;
 
   Progress progress_;
   RawTensors best_weights_;

@@ -59,13 +59,16 @@ std::string recognise_model(const RawTensors& tensors) {
 }
 
 std::string model_for(const Weights& weights, bool for_masks) {
+  if (is_one_of(weights.card.architecture, {"bert", "distilbert"})) {
+    throw InputError(weights.source + " is a model for text", "use bert.yaml");
+  }
   std::string name = own_model(weights);
   if (!is_model(name)) {
     throw InputError(
         fmt::format("the weights of {} are those of {}", weights.source,
                     describe_unknown(weights.card)),
-        "choose weights of a model in docs/models.md, such as timm/convnext_tiny.fb_in22k; or save "
-        "the model with torch.jit.script, and give model.name=torchscript and model.file");
+        "choose weights of a model in docs/models.md, such as timm/convnext_tiny.fb_in22k; or "
+        "export the model from Python, as docs/exported-models.md shows");
   }
   const bool segments = model_kind(name) == ModelKind::segmentation;
   if (segments == for_masks) return name;

@@ -18,6 +18,7 @@
 #include <ferry/tensor/state.h>
 #include <ferry/weights/detail/adapt.h>
 #include <ferry/weights/detail/key_styles.h>
+#include <ferry/weights/detail/text_names.h>
 #include <ferry/weights/detail/weight_match.h>
 #include <ferry/weights/recognise.h>
 #include <ferry/weights/saving.h>
@@ -78,9 +79,12 @@ std::vector<int64_t> first_convolution(const RawTensors& tensors) {
 }
 
 // A file of any other name may lie beside a description of something else.
-void describe(Weights& weights, const fs::path& file, bool with_card) {
+void describe(Weights& weights, const fs::path& file, const ModelEntry& model) {
+  if (model.reads_text)
+    weights.text_model =
+        std::make_shared<TextModel>(read_text_model_files(file.parent_path()), weights.source);
   if (!weights.from_run && std::ranges::count(detail::kWeightFiles, file.filename()) == 0) return;
-  if (with_card) weights.card = read_card(file.parent_path());
+  if (model.is_recent && !model.reads_text) weights.card = read_card(file.parent_path());
   const std::string licence = read_licence(file.parent_path());
   if (!licence.empty()) log::info("licence    " + licence + ", as the weights' model card says");
 }
@@ -91,17 +95,25 @@ std::optional<std::vector<double>> for_channels(const std::vector<double>& value
   return values;
 }
 
+std::vector<const char*> files_needed_by(const ModelEntry& model) {
+  if (!model.is_recent) return {};
+  if (!model.reads_text)
+    return {detail::kDescriptionFiles.begin(), detail::kDescriptionFiles.end()};
+  std::vector names(kTextModelFiles.begin(), kTextModelFiles.end());
+  names.push_back(detail::kModelReadme);
+  return names;
+}
+
 }  // namespace
 
-bool follows_card(const std::string& model) { return model_entry(model).is_recent; }
-
-Weights open_weights(const std::string& source, bool with_card) {
+Weights open_weights(const std::string& source, const std::string& model) {
+  const ModelEntry entry = model.empty() ? ModelEntry() : model_entry(model);
   const fs::path path = user_path(source);
   // Under a folder that exists, it is a mistyped path, which is not for the hub to see.
   if (detail::is_hub_id(source) && !is_there(path) && !is_there(path.parent_path())) {
-    const fs::path file = detail::fetch_from_hub(source, with_card);
+    const fs::path file = detail::fetch_from_hub(source, files_needed_by(entry));
     Weights weights{source, read_weights(file)};
-    describe(weights, file, with_card);
+    describe(weights, file, entry);
     return weights;
   }
   if (!is_there(path)) {
@@ -114,7 +126,7 @@ Weights open_weights(const std::string& source, bool with_card) {
                   is_there(file.parent_path() / "metrics.jsonl")};
   const fs::path summary = file.parent_path() / "summary.json";
   if (weights.from_run && is_there(summary)) weights.classes = report::read_classes(summary);
-  describe(weights, file, with_card);
+  describe(weights, file, entry);
   return weights;
 }
 
@@ -147,7 +159,8 @@ void load_weights(const Model& model, const Weights& weights,
   const std::string head = head_weight_of(model.parameters());
   if (head.empty()) throw InputError("the model has no layer to load " + weights.source + " into");
 
-  RawTensors offered = with_standard_names(weights.tensors, wanted);
+  RawTensors offered = weights.text_model ? detail::for_text_classifier(weights.tensors, targets)
+                                          : with_standard_names(weights.tensors, wanted);
   adapt_positions(offered, wanted, weights.card.size, size);
   detail::WeightMatch match =
       match_weights(wanted, head, offered, weights.source, recognise_model(offered));

@@ -6,6 +6,7 @@
 #include <ferry/formats/safetensors.h>
 #include <ferry/loader/host/options.h>
 #include <ferry/models/registry.h>
+#include <ferry/text/text_model.h>
 #include <ferry/weights/card.h>
 
 namespace ferry {
@@ -18,17 +19,17 @@ struct Weights {
   bool from_run = false;
   /// The classes that their last layer scores, if those are known.
   std::vector<std::string> classes;
-  /// It is empty unless they were opened `with_card`.
+  /// It is empty unless they were opened for a model that follows it.
   ModelCard card;
+  /// It is null unless they were opened for a model that reads text.
+  std::shared_ptr<const TextModel> text_model;
 };
 
 /// From a safetensors file, a file that `torch.save` wrote, a folder with a model.safetensors, or
 /// a Hugging Face id such as timm/resnet18.a1_in1k, which is downloaded once.
-Weights open_weights(const std::string& source, bool with_card = false);
-
-/// Returns whether a run of that model follows the card of its weights. The models of the first
-/// release do so only when `auto` chooses them, so that older configs keep their results.
-bool follows_card(const std::string& model);
+/// `model` names the model that they are for, if that is known. The models of the first release
+/// follow the card only when `auto` chooses them, so that older configs keep their results.
+Weights open_weights(const std::string& source, const std::string& model = "");
 
 /// Settles what the weights decide and is still automatic: channels, normalisation and stem.
 /// Call it before either `fit_to_data`.

@@ -101,18 +101,18 @@ void check_counts(const Layout& layout) {
   const double fraction = static_cast<double>(*most) / static_cast<double>(layout.train.size());
   if (layout.target == TargetKind::label && fraction >= kDominantFraction) {
     log::warn(
-        fmt::format("{:.0f}% of the training images are `{}`, so accuracy says little. Consider "
+        fmt::format("{:.0f}% of the training {} are `{}`, so accuracy says little. Consider "
                     "loss.balance=true and train.best_metric=balanced_accuracy",
-                    100 * fraction, layout.classes[most - train.begin()]));
+                    100 * fraction, layout.noun(), layout.classes[most - train.begin()]));
   }
   std::vector<std::string> absent;
   for (size_t label = 0; label < val.size(); ++label) {
     if (val[label] == 0 && train[label] > 0) absent.push_back(layout.classes[label]);
   }
   if (absent.empty() || layout.val.empty()) return;
-  log::warn(fmt::format("validation has no image of {}, so the scores do not cover that. {}",
-                        first_few(absent),
-                        layout.is_held_out ? "Add images, or raise data.val_fraction"
+  log::warn(fmt::format("validation has no {} of {}, so the scores do not cover that. {}",
+                        layout.text_columns.empty() ? "image" : "text", first_few(absent),
+                        layout.is_held_out ? "Add some, or raise data.val_fraction"
                                            : "Add some to " + layout.val_origin));
 }
 
@@ -229,6 +229,7 @@ void check_layout(const Origin& origin, const Layout& layout, const SourceOption
   if (layout.target == TargetKind::label || layout.target == TargetKind::tags) check_counts(layout);
   if (layout.has_mask_files() && !layout.pixels) check_for_further_masks(origin, layout);
   if (layout.pixels || layout.val.empty()) return;
+  if (options.folds > 0) return;
   if (layout.is_held_out) return check_for_unused_split(origin, layout);
   check_for_copies(origin, layout);
   if (options.val_split.empty() && role_of(layout.val_origin) == SplitRole::test) {

@@ -6,6 +6,7 @@
 #include <ferry/base/error.h>
 #include <ferry/base/log.h>
 #include <ferry/base/text.h>
+#include <ferry/data/groups.h>
 #include <ferry/data/layouts/checks.h>
 #include <ferry/data/layouts/table.h>
 #include <ferry/staging/names.h>
@@ -189,6 +190,10 @@ void add_listed_validation(const Origin& origin, const Subfolder& val, const Sou
 Reading read_folders(const Origin& origin, const SourceOptions& options) {
   if (options.file_column != "auto" || !options.label_columns.empty()) {
     return {.why_not = "data.file_column and data.label_columns are for a list"};
+  }
+  if (GroupRule(options.group).column() &&
+      !lists_in(*origin.files, base_folder(*origin.files)).empty()) {
+    return {.why_not = "data.group names a column of a list"};
   }
   const std::string base = base_folder(*origin.files);
   const Splits splits = find_splits(origin, base, options.val_split);

@@ -32,7 +32,10 @@ struct Layout {
   std::string val_origin;
   bool is_held_out = false;
 
-  // The images, where they are not files of the Origin.
+  // The data's own validation split, where a fold has taken its place.
+  std::vector<Sample> unused;
+
+  // The images or texts, where they are not files of the Origin.
   std::shared_ptr<Items> pixels;
   // The masks, where they are not files of the Origin.
   std::shared_ptr<Items> drawn_masks;
@@ -46,6 +49,13 @@ struct Layout {
   // For tags and numbers: rows with a value for each of `classes`.
   std::shared_ptr<std::vector<float>> values;
 
+  // The name of a list's column of groups, and what it holds for each item.
+  std::string group_column;
+  std::map<uint32_t, std::string> listed_groups;
+  // The names of the columns that the samples are from, if those are texts.
+  std::vector<std::string> text_columns;
+
+  const char* noun() const { return text_columns.empty() ? "images" : "texts"; }
   bool has_mask_files() const { return target == TargetKind::mask && !drawn_masks; }
   std::span<const float> values_of(const Sample& sample) const {
     if (!values) return {};

@@ -184,8 +184,17 @@ ListTargets read_tag_cells(const TargetCells& cells, const TargetColumn& column,
     return split_tags(cells.table.cell(row, column.index), known->second);
   };
   std::set<std::string> distinct;
+  size_t most_in_cell = 0;
   for (const size_t row : cells.rows) {
-    for (std::string& tag : tags_in(row)) distinct.insert(std::move(tag));
+    const std::vector<std::string> tags = tags_in(row);
+    distinct.insert(tags.begin(), tags.end());
+    most_in_cell = std::max(most_in_cell, tags.size());
+  }
+  if (most_in_cell > 2 && distinct == std::set<std::string>{"0", "1"}) {
+    throw InputError(
+        fmt::format("{}: the column `{}` holds lists of 0 and 1, and not names of tags", cells.file,
+                    column.name),
+        "list each row's tags by name or number, or give each tag a 0/1 column");
   }
   if (distinct.empty() || distinct.size() * cells.rows.size() > kMostTagValues) {
     throw InputError(fmt::format("{}: the column `{}` has {} different tags", cells.file,

@@ -21,6 +21,7 @@ namespace {
 SourceOptions alike(SourceOptions options, const LabelList& train) {
   options.tag_separator = train.targets.tag_separator;
   options.decimal_mark = train.targets.decimal_mark;
+  options.text_columns = train.text_columns;
   return options;
 }
 
@@ -151,6 +152,19 @@ ScanOptions folders_to_scan(const Lists& lists, const std::vector<std::string>& 
 
 }  // namespace
 
+Lists read_lists_in(const Origin& origin, const std::string& folder, const std::string& name,
+                    const SourceOptions& options) {
+  const FileList& files = *origin.files;
+  std::vector<std::string> neighbours;
+  for (uint32_t file = 0; file < files.size(); ++file) {
+    if (!files.is_image(file) && files.folder(file) == folder)
+      neighbours.emplace_back(files.name(file));
+  }
+  return read_lists(name, neighbours, origin.shown(folder), options, [&](const std::string& each) {
+    return read_item(origin, *files.find(join_path(folder, each)));
+  });
+}
+
 Reading read_list(const Origin& origin, const SourceOptions& options) {
   const FileList& files = *origin.files;
   const std::string base = base_folder(files);
@@ -165,15 +179,7 @@ Reading read_list(const Origin& origin, const SourceOptions& options) {
   }
   const uint32_t list = found[0];
   const std::string& folder = files.folder(list);
-  std::vector<std::string> neighbours;
-  for (uint32_t file = 0; file < files.size(); ++file) {
-    if (is_list_name(files.name(file)) && files.folder(file) == folder)
-      neighbours.emplace_back(files.name(file));
-  }
-  Lists lists = read_lists(std::string(files.name(list)), neighbours, origin.shown(folder), options,
-                           [&](const std::string& name) {
-                             return read_item(origin, *files.find(join_path(folder, name)));
-                           });
+  Lists lists = read_lists_in(origin, folder, std::string(files.name(list)), options);
   for (LabelList* each : {&lists.train, &lists.val})
     localise_paths(*each, origin.root, folder, options.target);
   return {layout_of_lists(lists, origin, folder, options)};

@@ -3,7 +3,6 @@
 #include <fmt/core.h>
 
 #include <algorithm>
-#include <cmath>
 #include <map>
 #include <set>
 
@@ -11,6 +10,7 @@
 #include <ferry/base/log.h>
 #include <ferry/base/text.h>
 #include <ferry/data/layouts/file_finder.h>
+#include <ferry/data/layouts/labeller.h>
 
 namespace ferry::detail {
 namespace {
@@ -20,7 +20,7 @@ std::vector<std::string> classes_of(const LabelList& list) {
   for (const LabelList::Row& row : list.rows) distinct.insert(row.label);
   if (distinct.size() < 2) {
     throw InputError(
-        fmt::format("every file in {} has the label `{}`", list.file, *distinct.begin()),
+        fmt::format("every row of {} has the label `{}`", list.file, *distinct.begin()),
         "training needs two classes or more");
   }
   return sorted_labels(distinct);
@@ -38,76 +38,6 @@ void check_few_are_missing(const LabelList& list,
       "paths start from the list's own folder; if names with accents or Chinese look wrong here, "
       "save the list as \"CSV UTF-8\", or set data.encoding");
 }
-
-// Gives the rows of one list their targets, by the layout's classes.
-class Labeller {
- public:
-  Labeller(const LabelList& list, Layout& layout) : list_(list), layout_(layout) {
-    for (const std::string& name : layout.classes) labels_.emplace(name, labels_.size());
-    for (const std::string& name : list.targets.names) places_.push_back(class_of(name, list.file));
-    if (!layout.values || list.targets.tags_are_named || places_.size() == layout.classes.size())
-      return;
-    log::warn(list.file +
-              " lacks some columns of the training list; their values count as unknown");
-  }
-
-  Sample sample_of(uint32_t item, const LabelList::Row& row) {
-    if (!layout_.values)
-      return {item, class_of(row.label, fmt::format("{}:{}", list_.file, row.line))};
-    std::vector<float>& values = *layout_.values;
-    const size_t first = values.size();
-    const std::span<const float> own = values_of(row);
-    values.resize(first + layout_.classes.size(),
-                  list_.targets.tags_are_named && !std::isnan(own[0]) ? 0 : NAN);
-    for (size_t at = 0; at < own.size(); ++at) values[first + places_[at]] = own[at];
-    return {.item = item, .target = static_cast<uint32_t>(first / layout_.classes.size())};
-  }
-
-  // For a row that names the same file as `earlier` does. It may only add tags, or repeat that row.
-  void add_to(const Sample& sample, const LabelList::Row& earlier, const LabelList::Row& row) {
-    const Sample other = sample_of(sample.item, row);
-    bool differs = other.label != sample.label;
-    if (layout_.values) {
-      std::vector<float>& values = *layout_.values;
-      const size_t size = layout_.classes.size();
-      for (size_t at = 0; at < size; ++at) {
-        float& value = values[sample.target * size + at];
-        const float added = values[other.target * size + at];
-        differs |= !list_.targets.tags_are_named && std::islessgreater(value, added);
-        value = std::fmax(value, added);
-      }
-      values.resize(values.size() - size);
-    }
-    if (!differs) return;
-    const std::string place = fmt::format("{}:{}: {}", list_.file, row.line, row.path);
-    if (layout_.values) {
-      throw InputError(fmt::format("{} has other values here than on line {}", place, earlier.line),
-                       "give each image one row");
-    }
-    throw InputError(fmt::format("{} is labelled `{}` here and `{}` on line {}", place, row.label,
-                                 earlier.label, earlier.line),
-                     "give each image one label; for several, use multilabel.yaml");
-  }
-
- private:
-  std::span<const float> values_of(const LabelList::Row& row) const {
-    return std::span(list_.targets.values).subspan(row.target * places_.size(), places_.size());
-  }
-
-  int32_t class_of(const std::string& name, const std::string& place) {
-    if (const auto known = labels_.find(name); known != labels_.end()) return known->second;
-    if (const std::optional<int32_t> label = find_class(layout_.classes, name))
-      return labels_[name] = *label;
-    throw InputError(fmt::format("{}: no training image has the label `{}`", place, name),
-                     "correct the label, or add training images for it");
-  }
-
-  const LabelList& list_;
-  Layout& layout_;
-  std::map<std::string, int32_t> labels_;
-  // Where each of the list's tags or numbers stands among the layout's.
-  std::vector<int32_t> places_;
-};
 
 // In the files' order, so that sorting the list in a spreadsheet changes nothing.
 std::vector<Sample> listed_samples(const LabelList& list, const FileFinder& finder,
@@ -131,6 +61,7 @@ std::vector<Sample> listed_samples(const LabelList& list, const FileFinder& find
     const auto& [item, row] = found[at];
     if (samples.empty() || samples.back().item != item) {
       samples.push_back(labeller.sample_of(item, *row));
+      if (!row->group.empty()) layout.listed_groups[item] = row->group;
     } else {
       labeller.add_to(samples.back(), *found[at - 1].second, *row);
     }
@@ -144,7 +75,7 @@ std::vector<Sample> listed_samples(const LabelList& list, const FileFinder& find
 
 // An empty cell means that the image has no mask.
 std::vector<Sample> listed_pairs(const LabelList& list, const FileFinder& finder,
-                                 MissingMasks missing) {
+                                 MissingMasks missing, Layout& layout) {
   const auto find_all = [&](const LabelList& paths) {
     std::vector<uint32_t> files;
     if (paths.rows.empty()) return files;
@@ -174,6 +105,7 @@ std::vector<Sample> listed_pairs(const LabelList& list, const FileFinder& finder
     const LabelList::Row& row = list.rows[at];
     if (row.label.empty() && missing == MissingMasks::skip) continue;
     const uint32_t mask = row.label.empty() ? images[at] : masks[next_mask++];
+    if (!row.group.empty()) layout.listed_groups[images[at]] = row.group;
     const bool is_own_mask = mask == images[at] && !row.label.empty();
     if (pairs.emplace(images[at], mask).first->second == mask && !is_own_mask) continue;
     throw InputError(fmt::format("{}:{}: {} {}", list.file, row.line, row.path,
@@ -188,31 +120,38 @@ std::vector<Sample> listed_pairs(const LabelList& list, const FileFinder& finder
 
 }  // namespace
 
+Layout start_layout(const Lists& lists, TargetKind target) {
+  Layout layout{
+      .classes = target == TargetKind::label ? classes_of(lists.train) : lists.train.targets.names,
+      .val_origin = std::string(
+          name_of(lists.val.folder == lists.train.folder ? lists.val.file : lists.val.folder)),
+      .target = target,
+      .group_column = lists.train.group_column,
+      .text_columns = lists.train.text_columns};
+  if (lists.val.file == lists.train.file) {
+    layout.val_origin = lists.val.rows[0].role == SplitRole::test ? "test rows" : "val rows";
+  }
+  if (is_vector(target)) layout.values = std::make_shared<std::vector<float>>();
+  warn_of_spellings(layout.classes, lists.train.file);
+  return layout;
+}
+
 Layout layout_of_lists(const Lists& lists, const Origin& origin, const std::string& base,
                        const SourceOptions& options) {
   const TargetKind target = options.target;
   const auto path_of = [&](const LabelList& list) {
     return join_path(list.folder, name_of(list.file));
   };
-  Layout layout{
-      .kind = fmt::format("files listed in {}", *path_under(path_of(lists.train), base)),
-      .classes = target == TargetKind::label ? classes_of(lists.train) : lists.train.targets.names,
-      .base = base,
-      .target = target};
-  if (is_vector(target)) layout.values = std::make_shared<std::vector<float>>();
-  warn_of_spellings(layout.classes, lists.train.file);
+  Layout layout = start_layout(lists, target);
+  layout.kind = fmt::format("files listed in {}", *path_under(path_of(lists.train), base));
+  layout.base = base;
   const FileFinder finder(*origin.files, origin.decode);
   const auto samples_in = [&](const LabelList& list) {
-    return target == TargetKind::mask ? listed_pairs(list, finder, options.missing_masks)
+    return target == TargetKind::mask ? listed_pairs(list, finder, options.missing_masks, layout)
                                       : listed_samples(list, finder, origin, layout);
   };
   layout.train = samples_in(lists.train);
   layout.val = samples_in(lists.val);
-  layout.val_origin =
-      name_of(lists.val.folder == lists.train.folder ? lists.val.file : lists.val.folder);
-  if (lists.val.file == lists.train.file) {
-    layout.val_origin = lists.val.rows[0].role == SplitRole::test ? "test rows" : "val rows";
-  }
   for (const LabelList* list : {&lists.train, &lists.val}) {
     if (const auto file = origin.files->find(path_of(*list))) layout.other_files.push_back(*file);
   }

@@ -11,6 +11,9 @@ struct Lists {
   LabelList val;
 };
 
+// Returns a layout with the lists' classes, and no samples yet.
+Layout start_layout(const Lists& lists, TargetKind target);
+
 // Finds each row's file, and gives the samples their targets. They are named from `base`.
 Layout layout_of_lists(const Lists& lists, const Origin& origin, const std::string& base,
                        const SourceOptions& options);

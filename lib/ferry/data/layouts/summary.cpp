@@ -38,7 +38,7 @@ void log_ignored(const Origin& origin, const Layout& layout) {
   std::vector<bool> used(files.size() + layout.missing.size());
   for (const uint32_t file : layout.other_files) used[file] = true;
   if (!layout.pixels) {
-    for (const std::vector<Sample>* samples : {&layout.train, &layout.val}) {
+    for (const std::vector<Sample>* samples : {&layout.train, &layout.val, &layout.unused}) {
       for (const Sample& sample : *samples) {
         used[sample.item] = true;
         if (layout.has_mask_files()) used[sample.target] = true;
@@ -73,9 +73,9 @@ void log_summary(const std::string& title, const Origin& origin, const Layout& l
       layout.val.empty() ? "no validation"
                          : fmt::format("{} for validation ({})", human_count(layout.val.size()),
                                        layout.val_origin);
-  log::info(fmt::format("data       {}, as {}: {}{} images for training, {}", title, layout.kind,
+  log::info(fmt::format("data       {}, as {}: {}{} {} for training, {}", title, layout.kind,
                         has_classes ? human_count(layout.classes.size()) + " classes, " : "",
-                        human_count(layout.train.size()), validation));
+                        human_count(layout.train.size()), layout.noun(), validation));
   if (layout.target != TargetKind::mask) log_classes(layout);
   log_ignored(origin, layout);
   log::info("staging    " + origin.staging_note);

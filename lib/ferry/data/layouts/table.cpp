@@ -2,6 +2,7 @@
 
 #include <csv.h>
 #include <fmt/core.h>
+#include <nlohmann/json.hpp>
 
 #include <algorithm>
 #include <map>
@@ -13,6 +14,8 @@
 
 namespace ferry::detail {
 namespace {
+
+constexpr size_t kMostJsonKeys = 4096;
 
 // Also of the invisible characters that come along from web pages and joined files.
 std::string_view trim_cell(std::string_view cell) {
@@ -46,7 +49,83 @@ void join_spaced_name(std::vector<std::string>& cells) {
 
 }  // namespace
 
-Table::Table(std::string text, const std::string& file) {
+Table::Table(std::string text, const std::string& file) { read(std::move(text), file, "\t;,| "); }
+
+Table Table::of_texts(std::string text, const std::string& file) {
+  Table table;
+  if (is_json_lines_name(file)) {
+    table.read_json_lines(text, file);
+  } else if (!table.read_plain_tsv(text)) {
+    table.read(std::move(text), file, extension_of(file) == ".tsv" ? "\t" : ",\t;");
+  }
+  return table;
+}
+
+// In GLUE's files and many others, a line is a row, and a quote is part of its text. Excel and
+// pandas quote the cells that hold one.
+bool Table::read_plain_tsv(std::string_view text) {
+  const std::vector<std::string_view> lines = split(text, '\n');
+  const auto tabs = std::ranges::count(lines[0], '\t');
+  const auto is_row = [&](std::string_view line) {
+    return line.empty() || std::ranges::count(line, '\t') == tabs;
+  };
+  if (tabs == 0 || text.find('\0') != text.npos || !std::ranges::all_of(lines, is_row))
+    return false;
+  // An odd number of quotes shows that nothing has quoted the cells.
+  const auto has_lone_quote = [](std::string_view line) {
+    return std::ranges::count(line, '"') % 2 == 1;
+  };
+  const auto has_bare_quote = [](std::string_view line) {
+    return std::ranges::any_of(split(line, '\t'), [](std::string_view cell) {
+      return cell.find('"') != cell.npos && !(cell.starts_with('"') && cell.ends_with('"'));
+    });
+  };
+  if (std::ranges::none_of(lines, has_lone_quote) && std::ranges::none_of(lines, has_bare_quote))
+    return false;
+  separator_ = '\t';
+  for (size_t line = 0; line < lines.size(); ++line) {
+    const std::vector<std::string_view> cells = split(lines[line], '\t');
+    add_row(std::vector<std::string>(cells.begin(), cells.end()), line + 1);
+  }
+  return true;
+}
+
+void Table::read_json_lines(std::string_view text, const std::string& file) {
+  using Json = nlohmann::ordered_json;
+  std::vector<std::string> keys;
+  size_t line = 0;
+  rows_.emplace_back();
+  for (const std::string_view piece : split(text, '\n')) {
+    ++line;
+    if (trim_cell(piece).empty()) continue;
+    const auto is_flat = [](int depth, Json::parse_event_t, Json&) { return depth <= 2; };
+    const Json object = Json::parse(trim_cell(piece), is_flat, /*allow_exceptions=*/false);
+    if (!object.is_object()) {
+      throw InputError(
+          fmt::format("{}:{}: the line is not one JSON object", file, line),
+          R"(write a line such as {"text": "a fine film", "label": "good"} for each text)");
+    }
+    std::vector<std::string> cells;
+    for (const auto& item : object.items()) {
+      const size_t column = std::ranges::find(keys, item.key()) - keys.begin();
+      if (column == kMostJsonKeys)
+        throw InputError(fmt::format("{}:{}: the lines have too many different keys", file, line));
+      if (column == keys.size()) keys.push_back(item.key());
+      cells.resize(std::max(cells.size(), column + 1));
+      const Json& value = item.value();
+      if (!value.is_null())
+        cells[column] = value.is_string() ? value.get<std::string>() : value.dump();
+      std::ranges::replace(cells[column], '\0', ' ');
+    }
+    add_row(cells, line);
+  }
+  // The header is known last, and takes the place that was kept for it.
+  add_row(keys, 1);
+  rows_.front() = rows_.back();
+  rows_.pop_back();
+}
+
+void Table::read(std::string text, const std::string& file, std::string_view separators) {
   text.erase(text.find_last_not_of('\0') + 1);
   if (text.find('\0') != text.npos) {
     throw InputError(file + " is not a text file", "in Excel, save the sheet as \"CSV UTF-8\"");
@@ -56,7 +135,7 @@ Table::Table(std::string text, const std::string& file) {
     separator_ = text[at + 4];
     text.erase(0, text.find('\n'));
   }
-  if (separator_ == 0 || separator_ == '\n') separator_ = guess_separator(text);
+  if (separator_ == 0 || separator_ == '\n') separator_ = guess_separator(text, separators);
   if (const size_t line = parse(text, separator_)) {
     throw InputError(fmt::format("{}:{}: a quote is not closed at the end of its cell", file, line),
                      "close it; a quote inside a quoted cell is written twice");
@@ -109,10 +188,10 @@ void Table::add_row(std::span<const std::string> cells, size_t line) {
 }
 
 // The one that gives the most rows of one width, of two cells or more.
-char Table::guess_separator(std::string_view text) {
-  char best = ',';
+char Table::guess_separator(std::string_view text, std::string_view separators) {
+  char best = separators.size() == 1 ? separators[0] : ',';
   size_t best_score = 0;
-  for (const char separator : {'\t', ';', ',', '|', ' '}) {
+  for (const char separator : separators) {
     Table start;
     start.parse(text.substr(0, 1 << 16), separator);
     std::map<size_t, size_t> scores;

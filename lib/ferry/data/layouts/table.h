@@ -15,6 +15,10 @@ class Table {
   // An unclosed quote or binary content is an InputError that names `file`.
   Table(std::string text, const std::string& file);
 
+  // For cells that hold sentences, in which spaces and bars separate nothing. It also takes JSON
+  // Lines, whose keys become a header.
+  static Table of_texts(std::string text, const std::string& file);
+
   char separator() const { return separator_; }
 
   size_t size() const { return rows_.size(); }
@@ -36,7 +40,10 @@ class Table {
   // Returns the line of a quote that is not closed, or 0.
   size_t parse(std::string_view text, char separator);
   void add_row(std::span<const std::string> cells, size_t line);
-  static char guess_separator(std::string_view text);
+  void read(std::string text, const std::string& file, std::string_view separators);
+  bool read_plain_tsv(std::string_view text);
+  void read_json_lines(std::string_view text, const std::string& file);
+  static char guess_separator(std::string_view text, std::string_view separators);
 
   char separator_ = 0;
   std::string cells_;

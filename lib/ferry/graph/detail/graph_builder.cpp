@@ -15,7 +15,7 @@ onnx::Port port_of(const std::string& name, const Operand& operand) {
 }  // namespace
 
 GraphBuilder::GraphBuilder(const Trace& trace)
-    : graph_{.input = port_of(trace.input.name, trace.input), .constants = trace.constants},
+    : graph_{.inputs = {port_of(trace.input.name, trace.input)}, .constants = trace.constants},
       batch_size_(trace.input.shape.at(0)) {}
 
 void GraphBuilder::apply(Rule rule, const Call& call) {

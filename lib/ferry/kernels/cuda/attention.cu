@@ -2,6 +2,7 @@
 // warp then takes tiles of 16 tokens. No two warps add to one result, so every run gives the same
 // bits.
 #include <ferry/kernels/attention.h>
+#include <ferry/kernels/cuda/dropout.cuh>
 #include <ferry/kernels/cuda/tensor_cores.cuh>
 
 namespace ferry::kernels {
@@ -35,16 +36,46 @@ struct Sums {
   float4 packs[head_packs];
 };
 
+// The job as this block sees it. Only `Packed` jobs pay for samples of any length, and for dropout.
+template <bool Packed>
+struct Block : Attention {
+  int first_token;
+  int length;
+  DropoutMask mask;
+
+  __device__ explicit Block(const Attention& job)
+      : Attention(job), mask(Packed ? job.dropout : Dropout()) {
+    const int sample = blockIdx.x / heads;
+    first_token = Packed ? starts[sample] : sample * tokens;
+    length = Packed ? starts[sample + 1] - first_token : tokens;
+  }
+
+  __device__ float kept(int query, int key) const {
+    return Packed ? mask.factor((blockIdx.x * tokens + query) * tokens + key) : 1;
+  }
+
+  // Returns the factors of the thread's four weights in 16 x 8 scores that start at these tokens.
+  template <bool RowsAreKeys = false>
+  __device__ float4 kept_of(int first_row, int first_column) const {
+    const int row = first_row + own_row(), column = first_column + own_column();
+    const auto at = [&](int down, int across) {
+      return RowsAreKeys ? kept(column + across, row + down) : kept(row + down, column + across);
+    };
+    return {at(0, 0), at(0, 1), at(8, 0), at(8, 1)};
+  }
+};
+
 // This block's head in an array that has `parts` matrices side by side.
 struct Head {
   unsigned* words;
   int stride;
   int tokens;
 
-  __device__ Head(const Attention& job, const void* array, int parts, int part)
-      : stride(parts * job.heads * head_width / 2), tokens(job.tokens) {
-    const int sample = blockIdx.x / job.heads, head = blockIdx.x % job.heads;
-    words = static_cast<unsigned*>(const_cast<void*>(array)) + sample * tokens * stride +
+  template <class Job>
+  __device__ Head(const Job& job, const void* array, int parts, int part)
+      : stride(parts * job.heads * head_width / 2), tokens(job.length) {
+    const int head = blockIdx.x % job.heads;
+    words = static_cast<unsigned*>(const_cast<void*>(array)) + job.first_token * stride +
             (part * job.heads + head) * head_width / 2;
   }
 
@@ -178,8 +209,9 @@ struct RunningSoftmax {
   float2 total = {0, 0};
   Sums output = {};
 
-  template <class Type, int Tiles, bool Last>
-  __device__ void add(const Operand& queries, const Staged& staged, int first, int tokens) {
+  template <class Type, int Tiles, bool Last, class Job>
+  __device__ void add(const Job& job, int query_tile, const Operand& queries, const Staged& staged,
+                      int first) {
     Scores scores[Tiles];
     float2 top = peak;
 #pragma unroll
@@ -189,8 +221,8 @@ struct RunningSoftmax {
       for (int half = 0; half < 2; ++half) {
         float4& s = scores[tile].halves[half];
         const int key = (first + tile) * tile_tokens + 8 * half + own_column();
-        if (Last && key >= tokens) s.x = s.z = -INFINITY;
-        if (Last && key + 1 >= tokens) s.y = s.w = -INFINITY;
+        if (Last && key >= job.length) s.x = s.z = -INFINITY;
+        if (Last && key + 1 >= job.length) s.y = s.w = -INFINITY;
         top = {fmaxf(top.x, fmaxf(s.x, s.y)), fmaxf(top.y, fmaxf(s.z, s.w))};
       }
     }
@@ -209,9 +241,13 @@ struct RunningSoftmax {
 #pragma unroll
     for (int tile = 0; tile < Tiles; ++tile) {
 #pragma unroll
-      for (float4& s : scores[tile].halves) {
+      for (int half = 0; half < 2; ++half) {
+        float4& s = scores[tile].halves[half];
         s = {weight(s.x, top.x), weight(s.y, top.x), weight(s.z, top.y), weight(s.w, top.y)};
         total = {total.x + s.x + s.y, total.y + s.z + s.w};
+        const float4 kept =
+            job.kept_of(query_tile * tile_tokens, (first + tile) * tile_tokens + 8 * half);
+        s = {s.x * kept.x, s.y * kept.y, s.z * kept.z, s.w * kept.w};
       }
       staged.second.add_weighted<Type>(scores[tile], first + tile, output);
     }
@@ -219,15 +255,17 @@ struct RunningSoftmax {
 };
 
 // Stores a value for each of the thread's two tokens.
-__device__ void note_tokens(const Attention& job, float* array, int tile, float2 values) {
+template <class Job>
+__device__ void note_tokens(const Job& job, float* array, int tile, float2 values) {
   const int token = tile * tile_tokens + own_row();
   if (own_column() != 0) return;
-  if (token < job.tokens) array[blockIdx.x * job.tokens + token] = values.x;
-  if (token + 8 < job.tokens) array[blockIdx.x * job.tokens + token + 8] = values.y;
+  if (token < job.length) array[blockIdx.x * job.tokens + token] = values.x;
+  if (token + 8 < job.length) array[blockIdx.x * job.tokens + token + 8] = values.y;
 }
 
-template <class Type>
-__global__ void __launch_bounds__(32 * most_warps, blocks_each) attention_kernel(Attention job) {
+template <class Type, bool Packed>
+__global__ void __launch_bounds__(32 * most_warps, blocks_each) attention_kernel(Attention given) {
+  const Block<Packed> job(given);
   const Staged staged({job, job.qkv, 3, 1}, {job, job.qkv, 3, 2});
   staged.wait();
   for (int tile = threadIdx.x / 32; tile < staged.tiles; tile += blockDim.x / 32) {
@@ -235,9 +273,9 @@ __global__ void __launch_bounds__(32 * most_warps, blocks_each) attention_kernel
     RunningSoftmax softmax;
     int keys = 0;
     for (; keys + 4 < staged.tiles; keys += 4)
-      softmax.add<Type, 4, false>(queries, staged, keys, 0);
+      softmax.add<Type, 4, false>(job, tile, queries, staged, keys);
     for (; keys < staged.tiles; ++keys)
-      softmax.add<Type, 1, true>(queries, staged, keys, job.tokens);
+      softmax.add<Type, 1, true>(job, tile, queries, staged, keys);
     const float2 total = {row_sum(softmax.total.x), row_sum(softmax.total.y)};
     Head(job, job.output, 1, 0).write<Type>(tile, softmax.output, {1 / total.x, 1 / total.y});
     note_tokens(job, job.log_sums, tile,
@@ -247,11 +285,13 @@ __global__ void __launch_bounds__(32 * most_warps, blocks_each) attention_kernel
 }
 
 // Turns a score into its softmax weight, and that weight's gradient into the score's. `note` holds
-// the query's log_sum, and the dot product of its output with that output's gradient.
-__device__ void through_softmax(float2 note, float& score, float& gradient) {
+// the query's log_sum, and the dot product of its output with that output's gradient. `kept` is
+// dropout's factor.
+__device__ void through_softmax(float2 note, float kept, float& score, float& gradient) {
   // The limit keeps the weight of a padded key finite.
-  score = fast_exp2(fminf(fmaf(score, exponent_scale, -note.x), 0));
-  gradient = score * (gradient - note.y);
+  const float weight = fast_exp2(fminf(fmaf(score, exponent_scale, -note.x), 0));
+  gradient = weight * (gradient * kept - note.y);
+  score = weight * kept;
 }
 
 template <class Type>
@@ -269,9 +309,10 @@ __device__ float2 row_dots(const Operand& left, const Operand& right) {
   return {row_sum(dots.x), row_sum(dots.y)};
 }
 
-template <class Type>
+template <class Type, bool Packed>
 __global__ void __launch_bounds__(32 * most_warps, blocks_each)
-    attention_query_kernel(Attention job, const void* gradient, float* all_dots, void* result) {
+    attention_query_kernel(Attention given, const void* gradient, float* all_dots, void* result) {
+  const Block<Packed> job(given);
   const Staged staged({job, job.qkv, 3, 1}, {job, job.qkv, 3, 2});
   staged.wait();
   for (int tile = threadIdx.x / 32; tile < staged.tiles; tile += blockDim.x / 32) {
@@ -281,8 +322,8 @@ __global__ void __launch_bounds__(32 * most_warps, blocks_each)
     note_tokens(job, all_dots, tile, dots);
     const int token = tile * tile_tokens + own_row();
     const float* log_sums = job.log_sums + blockIdx.x * job.tokens;
-    const float2 upper = {log_sums[min(token, job.tokens - 1)], dots.x};
-    const float2 lower = {log_sums[min(token + 8, job.tokens - 1)], dots.y};
+    const float2 upper = {log_sums[min(token, job.length - 1)], dots.x};
+    const float2 lower = {log_sums[min(token + 8, job.length - 1)], dots.y};
     Sums sums = {};
 #pragma unroll 2
     for (int keys = 0; keys < staged.tiles; ++keys) {
@@ -291,8 +332,9 @@ __global__ void __launch_bounds__(32 * most_warps, blocks_each)
 #pragma unroll
       for (int half = 0; half < 2; ++half) {
         float4 &s = scores.halves[half], &g = of_scores.halves[half];
-        through_softmax(upper, s.x, g.x), through_softmax(upper, s.y, g.y);
-        through_softmax(lower, s.z, g.z), through_softmax(lower, s.w, g.w);
+        const float4 kept = job.kept_of(tile * tile_tokens, keys * tile_tokens + 8 * half);
+        through_softmax(upper, kept.x, s.x, g.x), through_softmax(upper, kept.y, s.y, g.y);
+        through_softmax(lower, kept.z, s.z, g.z), through_softmax(lower, kept.w, s.w, g.w);
       }
       staged.first.add_weighted<Type>(of_scores, keys, sums);
     }
@@ -301,14 +343,16 @@ __global__ void __launch_bounds__(32 * most_warps, blocks_each)
 }
 
 // Here the scores are transposed: a warp's rows are keys, and its columns are queries.
-template <class Type>
+template <class Type, bool Packed>
 __global__ void __launch_bounds__(32 * most_warps, blocks_each)
-    attention_key_kernel(Attention job, const void* gradient, const float* all_dots, void* result) {
+    attention_key_kernel(Attention given, const void* gradient, const float* all_dots,
+                         void* result) {
+  const Block<Packed> job(given);
   const Staged staged({job, job.qkv, 3, 0}, {job, gradient, 1, 0});
   for (int token = threadIdx.x; token < staged.tiles * tile_tokens; token += blockDim.x) {
     const int index = blockIdx.x * job.tokens + token;
     staged.notes[token] =
-        token < job.tokens ? float2{job.log_sums[index], all_dots[index]} : float2{0, 0};
+        token < job.length ? float2{job.log_sums[index], all_dots[index]} : float2{0, 0};
   }
   staged.wait();
   for (int tile = threadIdx.x / 32; tile < staged.tiles; tile += blockDim.x / 32) {
@@ -325,8 +369,10 @@ __global__ void __launch_bounds__(32 * most_warps, blocks_each)
                                                               8 * half + own_column());
         const float2 left = {notes.x, notes.y}, right = {notes.z, notes.w};
         float4 &s = scores.halves[half], &g = of_scores.halves[half];
-        through_softmax(left, s.x, g.x), through_softmax(right, s.y, g.y);
-        through_softmax(left, s.z, g.z), through_softmax(right, s.w, g.w);
+        const float4 kept =
+            job.template kept_of<true>(tile * tile_tokens, queries * tile_tokens + 8 * half);
+        through_softmax(left, kept.x, s.x, g.x), through_softmax(right, kept.y, s.y, g.y);
+        through_softmax(left, kept.z, s.z, g.z), through_softmax(right, kept.w, s.w, g.w);
       }
       staged.second.add_weighted<Type>(scores, queries, of_values);
       staged.first.add_weighted<Type>(of_scores, queries, of_keys);
@@ -356,19 +402,26 @@ void launch_heads(Kernel kernel, const Attention& job, cudaStream_t stream, Argu
 bool has_attention_kernels(int tokens) {
   // Every card with the instructions gives a block this much.
   constexpr int most_bytes = 99 * 1024;
-  return staged_bytes(tokens) <= most_bytes && has_sm80_code(attention_kernel<Fp16>);
+  return staged_bytes(tokens) <= most_bytes && has_sm80_code(attention_kernel<Fp16, false>);
 }
 
 void attend(const Attention& job, cudaStream_t stream) {
-  with_type(job.dtype,
-            [&](auto type) { launch_heads(attention_kernel<decltype(type)>, job, stream); });
+  with_type(job.dtype, [&](auto type) {
+    using Type = decltype(type);
+    launch_heads(job.starts ? attention_kernel<Type, true> : attention_kernel<Type, false>, job,
+                 stream);
+  });
 }
 
 void attend_backward(const Attention& job, const void* gradient, float* scratch, void* result,
                      cudaStream_t stream) {
   with_type(job.dtype, [&](auto type) {
-    launch_heads(attention_query_kernel<decltype(type)>, job, stream, gradient, scratch, result);
-    launch_heads(attention_key_kernel<decltype(type)>, job, stream, gradient, scratch, result);
+    using Type = decltype(type);
+    launch_heads(
+        job.starts ? attention_query_kernel<Type, true> : attention_query_kernel<Type, false>, job,
+        stream, gradient, scratch, result);
+    launch_heads(job.starts ? attention_key_kernel<Type, true> : attention_key_kernel<Type, false>,
+                 job, stream, gradient, scratch, result);
   });
 }
 

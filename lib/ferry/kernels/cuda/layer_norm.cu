@@ -1,6 +1,7 @@
 // A team of threads holds one row in its registers, so each array is read or written once.
 #include <algorithm>
 
+#include <ferry/kernels/cuda/dropout.cuh>
 #include <ferry/kernels/cuda/packs.cuh>
 #include <ferry/kernels/tokens.h>
 
@@ -89,6 +90,12 @@ struct Member {
     }
   }
 
+  __device__ void drop_out(const DropoutMask& mask, int row, Values& values) const {
+#pragma unroll
+    for (int i = 0; i < values_each; ++i)
+      values[i] *= mask.factor(4 * (row * quads + quad(i / 4)) + i % 4);
+  }
+
   // Returns two sums over the team. Every thread of the block must call it.
   __device__ float2 totals(float first, float second) const {
 #pragma unroll
@@ -112,7 +119,7 @@ struct Member {
 
 #define FERRY_EACH(i) _Pragma("unroll") for (int i = 0; i < values_each; ++i)
 
-template <class Type, bool Norm, bool Sum>
+template <class Type, bool Norm, bool Sum, bool Onward = false>
 __global__ void __launch_bounds__(norm_threads) add_norm_kernel(AddNorm job, int size) {
   const Member me(size, job.rows.width);
   const int wanted = blockIdx.x * (norm_threads / size) + me.team;
@@ -121,6 +128,7 @@ __global__ void __launch_bounds__(norm_threads) add_norm_kernel(AddNorm job, int
   const Values stream = me.floats(Sum ? job.stream : nullptr, row);
   const Values bias = me.floats(job.bias);
   FERRY_EACH(i) sum[i] += bias[i];
+  if (Onward) me.drop_out(DropoutMask(job.dropout), row, sum);
   if (Sum) {
     const float keep = job.keep ? job.keep[row / job.rows_per_sample] : 1.0f;
     const Values scale = me.floats(job.scale);
@@ -139,6 +147,7 @@ __global__ void __launch_bounds__(norm_threads) add_norm_kernel(AddNorm job, int
     const float inverse_std = rsqrtf(fmaf(me.totals(squares, 0).x, share, job.eps));
     const Values weight = me.floats(job.weight), shift = me.floats(job.shift);
     FERRY_EACH(i) sum[i] = fmaf(sum[i] * inverse_std, weight[i], shift[i]);
+    if (Onward && row == wanted) me.put_floats(job.onward, row, sum);
     if (row == wanted && me.rank == 0) job.moments[row] = {mean, inverse_std};
   }
   if (row == wanted) me.put_halves<Type>(job.output, row, sum);
@@ -163,7 +172,7 @@ __device__ void leave_sums(const Member& me, const Values& sums, AddNormParamete
 
 constexpr int backward_blocks_each = 2;
 
-template <class Type, bool Norm, bool Sum>
+template <class Type, bool Norm, bool Sum, bool Onward = false>
 __global__ void __launch_bounds__(norm_threads, backward_blocks_each)
     add_norm_backward_kernel(AddNorm job, AddNormGradients gradients, int size) {
   const Member me(size, job.rows.width);
@@ -176,6 +185,7 @@ __global__ void __launch_bounds__(norm_threads, backward_blocks_each)
     const Values onward = me.floats(Sum && is_own ? gradients.of_sum : nullptr, row);
     const Values branch = me.halves<Type>(!Sum || job.scale ? job.branch : nullptr, row);
     const float keep = Sum && job.keep ? job.keep[row / job.rows_per_sample] : 1.0f;
+    if (Onward) FERRY_EACH(i) gradient[i] += onward[i];
     if (Norm) {
       Values unit = Sum ? me.floats(job.sum, row) : me.floats(job.bias);
       const float2 moments = job.moments[row];
@@ -195,8 +205,9 @@ __global__ void __launch_bounds__(norm_threads, backward_blocks_each)
     }
     if (!is_own) continue;
     if (Sum) {
-      FERRY_EACH(i) gradient[i] += onward[i];
+      if (!Onward) FERRY_EACH(i) gradient[i] += onward[i];
       if (gradients.of_stream) me.put_floats(gradients.of_stream, row, gradient);
+      if (Onward) me.drop_out(DropoutMask(job.dropout), row, gradient);
       FERRY_EACH(i) {
         gradient[i] *= keep;
         of_scale[i] = fmaf(gradient[i], branch[i], of_scale[i]);
@@ -241,6 +252,7 @@ void add_norm(const AddNorm& job, cudaStream_t stream) {
     auto kernel = add_norm_kernel<Type, true, true>;
     if (!job.weight) kernel = add_norm_kernel<Type, false, true>;
     if (!job.sum) kernel = add_norm_kernel<Type, true, false>;
+    if (job.onward) kernel = add_norm_kernel<Type, true, true, true>;
     kernel<<<row_blocks(job.rows), norm_threads, 0, stream>>>(job, team_size(job.rows.width));
   });
   check_launch("add_norm");
@@ -257,6 +269,7 @@ void add_norm_backward(const AddNorm& job, const AddNormGradients& gradients, cu
     auto kernel = add_norm_backward_kernel<Type, true, true>;
     if (!job.sum) kernel = add_norm_backward_kernel<Type, true, false>;
     if (!job.weight) kernel = add_norm_backward_kernel<Type, false, true>;
+    if (job.onward) kernel = add_norm_backward_kernel<Type, true, true, true>;
     kernel<<<blocks, norm_threads, 0, stream>>>(job, gradients, team_size(job.rows.width));
   });
   check_launch("add_norm_backward");

@@ -107,7 +107,10 @@ class GpuAssembler : public Assembler {
     if (pipeline_) return;
     const c10::cuda::CUDAGuard on_device(device_);
     // Of high priority, so that its short kernels do not queue behind a whole step.
-    stream_ = c10::cuda::getStreamFromPool(true, device_.index());
+    // The pool hands its streams out in a circle, so in a long sweep the caller's own comes up.
+    while (!stream_ || stream_ == c10::cuda::getCurrentCUDAStream()) {
+      stream_ = c10::cuda::getStreamFromPool(true, device_.index());
+    }
     pipeline_.emplace(feed_, allocator_, device_.index(), *stream_, float_type_of(dtype_));
     pinned = pipeline_->is_pinned();
   }

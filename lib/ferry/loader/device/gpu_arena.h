@@ -23,6 +23,7 @@ class GpuArena {
 
   GpuArena(GpuAllocator& allocator, int device, uint64_t ceiling, uint64_t needed);
 
+  const std::vector<Block>& blocks() const { return blocks_; }
   uint64_t room() const { return unallocated_ + left_in_block_; }
   // Returns null when it is full, and from then on has no room.
   uint8_t* allocate(size_t bytes);

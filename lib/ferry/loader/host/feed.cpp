@@ -167,6 +167,7 @@ std::vector<SkippedFile> Feed::skipped_files() const {
 LoaderTimes Feed::times() const {
   LoaderTimes times = schedule_->times();
   times.decoded_on_gpu = decoded_on_gpu_;
+  times.reads = schedule_->context.reads;
   return times;
 }
 

@@ -12,7 +12,8 @@
 namespace ferry {
 
 void declare(Keys& keys, MaskOptions& options) {
-  keys.choose<MaskEncoding>("mask_encoding", options.encoding,
+  keys.about("How a mask's pixels stand for classes.")
+      .choose<MaskEncoding>("mask_encoding", options.encoding,
                             {{"auto", MaskEncoding::automatic},
                              {"index", MaskEncoding::index},
                              {"binary", MaskEncoding::binary},
@@ -20,7 +21,9 @@ void declare(Keys& keys, MaskOptions& options) {
                              {"colors", MaskEncoding::colors},
                              {"table", MaskEncoding::table},
                              {"alpha", MaskEncoding::alpha}});
-  keys.with(detail::kFromData).add("mask_values", options.values);
+  keys.with(detail::kFromData)
+      .about("Each class's value, range or colour in the masks.")
+      .add("mask_values", options.values);
   try {
     const detail::MaskTable table(options.values);
   } catch (const InputError& error) {
@@ -28,12 +31,15 @@ void declare(Keys& keys, MaskOptions& options) {
         "mask_values", error.what(),
         "write an entry for each class, as in [0, 7|8, 10-20] or [\"#000000\", \"#804080\"]");
   }
-  keys.choose<OtherValues>("other_values", options.other_values,
+  keys.about("What happens to values that data.mask_values does not list.")
+      .choose<OtherValues>("other_values", options.other_values,
                            {{"auto", OtherValues::automatic},
                             {"error", OtherValues::error},
                             {"void", OtherValues::ignore},
                             {"nearest", OtherValues::nearest}});
-  keys.with(detail::kFromData).add("mask_colors", options.colors);
+  keys.with(detail::kFromData)
+      .about("Each class's colour in the masks.")
+      .add("mask_colors", options.colors);
   std::set<Colour> seen;
   for (const std::string& text : options.colors) {
     const auto colour = detail::parse_colour(text);
@@ -42,11 +48,17 @@ void declare(Keys& keys, MaskOptions& options) {
                 fmt::format("has `{}`{}", text, colour ? " twice" : ", which is not a colour"),
                 "write one for each class, as in [0 0 0, 128 64 128]");
   }
-  keys.add("num_classes", options.classes, Range::between(2, kVoid));
-  keys.with(detail::kFromData).add("class_names", options.names);
-  keys.add("ignore_index", options.ignore_index, Range::between(-1, 1 << 24));
-  keys.add("turn_masks", options.turn);
-  keys.with(detail::kFromData).add("class_shares", options.shares, Range::between(0, 1));
+  keys.about("Segmentation: the number of classes, with the background.")
+      .add("num_classes", options.classes, Range::between(2, kVoid));
+  keys.with(detail::kFromData)
+      .about("Segmentation: the names of the classes.")
+      .add("class_names", options.names);
+  keys.about("The mask value that the loss ignores; -1 for none.")
+      .add("ignore_index", options.ignore_index, Range::between(-1, 1 << 24));
+  keys.about("Turns a mask by its photo's EXIF orientation.").add("turn_masks", options.turn);
+  keys.with(detail::kFromData)
+      .about("Each class's fraction of the training pixels. Ferry measures it.")
+      .add("class_shares", options.shares, Range::between(0, 1));
 }
 
 std::string describe(const MaskOptions& options) {

@@ -27,11 +27,12 @@ void declare_image_size(Keys& keys, LoaderOptions& options) {
   const Range range = Range::between(1, 8192);
   if (!keys.is_list("image_size", options.image_size && options.image_width)) {
     options.image_width.reset();
-    return keys.add("image_size", options.image_size, range);
+    return keys.about("The side of the model's input, or [HEIGHT, WIDTH].")
+        .add("image_size", options.image_size, range);
   }
   std::vector<double> sides{1.0 * options.image_size.value_or(1),
                             1.0 * options.image_width.value_or(1)};
-  keys.add("image_size", sides, range);
+  keys.about("The side of the model's input, or [HEIGHT, WIDTH].").add("image_size", sides, range);
   if (sides.size() != 2 || std::fmod(sides[0], 1) != 0 || std::fmod(sides[1], 1) != 0) {
     return keys.reject("image_size", "must be one whole number, or two",
                        "write it as 224, or as [HEIGHT, WIDTH]");
@@ -42,14 +43,19 @@ void declare_image_size(Keys& keys, LoaderOptions& options) {
 
 void declare_bands(Keys& keys, LoaderOptions& options) {
   std::vector<double> bands(options.bands.begin(), options.bands.end());
-  keys.add("bands", bands, Range::between(1, 65'535));
+  keys.about("The bands of an image to use, numbered from 1.")
+      .add("bands", bands, Range::between(1, 65'535));
   options.bands.assign(bands.begin(), bands.end());
   if (!std::ranges::equal(bands, options.bands) || bands.size() > kMaxChannels) {
     keys.reject("bands", fmt::format("must be up to {} whole numbers", kMaxChannels),
                 "write it as [4, 3, 2]");
   }
-  keys.with(detail::kFromData).add("band_low", options.band_low);
-  keys.with(detail::kFromData).add("band_high", options.band_high);
+  keys.with(detail::kFromData)
+      .about("For each band, the value that becomes 0.")
+      .add("band_low", options.band_low);
+  keys.with(detail::kFromData)
+      .about("For each band, the value that becomes 255.")
+      .add("band_high", options.band_high);
 }
 
 std::string describe_channels(const LoaderOptions& options) {
@@ -61,32 +67,49 @@ std::string describe_channels(const LoaderOptions& options) {
 }  // namespace
 
 void declare(Keys& keys, LoaderOptions& options) {
-  keys.with(detail::kTrainingOnly).add("batch_size", options.batch_size, Range::between(1, 65'535));
-  keys.with(detail::kTrainingOnly).add("balance_classes", options.balance_classes);
+  keys.with(detail::kTrainingOnly)
+      .about("The number of samples in a batch.")
+      .add("batch_size", options.batch_size, Range::between(1, 65'535));
+  keys.with(detail::kTrainingOnly)
+      .about("Draws every class equally often.")
+      .add("balance_classes", options.balance_classes);
   declare_image_size(keys, options);
-  keys.add("channels", options.channels, Range::between(1, kMaxChannels));
+  keys.about("1 for grey, 3 for colour, or a number of bands.")
+      .add("channels", options.channels, Range::between(1, kMaxChannels));
   declare_bands(keys, options);
-  keys.choose<Background>("background", options.background,
+  keys.about("What shows through transparent pixels.")
+      .choose<Background>("background", options.background,
                           {{"auto", Background::automatic},
                            {"white", Background::white},
                            {"black", Background::black},
                            {"none", Background::none}});
-  keys.add("mean", options.mean, Range::between(0, 1));
+  keys.about("The mean to subtract, on a scale of 0 to 1.")
+      .add("mean", options.mean, Range::between(0, 1));
   check_statistic(keys, "mean", options.mean, options.channels);
-  keys.add("std", options.std, Range{.low = 0, .high = 1, .low_included = false});
+  keys.about("The standard deviation to divide by.")
+      .add("std", options.std, Range{.low = 0, .high = 1, .low_included = false});
   check_statistic(keys, "std", options.std, options.channels);
-  keys.add("center_crop", options.center_crop, Range::between(0.1, 1));
-  keys.add("intensity_range", options.intensity_range);
-  keys.add("full_resolution", options.full_resolution);
+  keys.about("The fraction of the short side that validation keeps.")
+      .add("center_crop", options.center_crop, Range::between(0.1, 1));
+  keys.about("[low, high]: the values that become black and white.")
+      .add("intensity_range", options.intensity_range);
+  keys.about("Decodes every image at its full size.")
+      .add("full_resolution", options.full_resolution);
   declare(keys, options.masks);
   keys.with(detail::kMayChange)
+      .about("Has no effect. Older configs have it.")
       .choose<Nvjpeg>(
           "nvjpeg", options.nvjpeg,
           {{"off", Nvjpeg::off}, {"hardware", Nvjpeg::hardware}, {"hybrid", Nvjpeg::hybrid}});
-  keys.with(detail::kTuning).add("max_unreadable", options.max_unreadable, Range::between(0, 1));
-
-  keys.with(detail::kTuning).add("workers", options.workers, Range::between(0, 1024));
   keys.with(detail::kTuning)
+      .about("The fraction of unreadable files at which the run stops.")
+      .add("max_unreadable", options.max_unreadable, Range::between(0, 1));
+
+  keys.with(detail::kTuning)
+      .about("The number of loading threads.")
+      .add("workers", options.workers, Range::between(0, 1024));
+  keys.with(detail::kTuning)
+      .about("Where images are kept between epochs.")
       .choose<PixelCache>("cache", options.cache,
                           {{"auto", PixelCache::automatic},
                            {"gpu", PixelCache::gpu},
@@ -95,14 +118,25 @@ void declare(Keys& keys, LoaderOptions& options) {
                            {"files", PixelCache::files},
                            {"off", PixelCache::off}});
   keys.with(detail::kTuning)
+      .about("When the GPU decodes JPEGs. auto is while the CPU cannot keep up.")
       .choose<GpuDecode>(
           "gpu_decode", options.gpu_decode,
           {{"auto", GpuDecode::automatic}, {"always", GpuDecode::always}, {"off", GpuDecode::off}});
-  keys.with(detail::kTuning).add("cache_gpu_gib", options.cache_gpu_gib, Range::between(0, 1e6));
-  keys.with(detail::kTuning).add("cache_ram_gib", options.cache_ram_gib, Range::between(0, 1e6));
-  keys.with(detail::kTuning).add("pin_memory", options.pin_memory);
-  keys.with(detail::kTuning).add("prefetch", options.prefetch, Range::between(0, 256));
-  keys.with(detail::kTuning).add("stall_seconds", options.stall_seconds, Range::above(0));
+  keys.with(detail::kTuning)
+      .about("The most GPU memory that the cache may use.")
+      .add("cache_gpu_gib", options.cache_gpu_gib, Range::between(0, 1e6));
+  keys.with(detail::kTuning)
+      .about("The most RAM that the cache may use.")
+      .add("cache_ram_gib", options.cache_ram_gib, Range::between(0, 1e6));
+  keys.with(detail::kTuning)
+      .about("Uploads from pinned memory.")
+      .add("pin_memory", options.pin_memory);
+  keys.with(detail::kTuning)
+      .about("The batches by which the workers may run ahead.")
+      .add("prefetch", options.prefetch, Range::between(0, 256));
+  keys.with(detail::kTuning)
+      .about("The run stops if no image arrives for this long.")
+      .add("stall_seconds", options.stall_seconds, Range::above(0));
 }
 
 std::string describe(const LoaderOptions& options) {

@@ -2,6 +2,7 @@
 
 #include <array>
 #include <cstdint>
+#include <memory>
 #include <optional>
 #include <string>
 #include <vector>
@@ -13,6 +14,9 @@ namespace ferry {
 
 class Dataset;
 class Keys;
+namespace detail {
+class SharedCache;
+}
 
 /// Training shuffles, augments and drops an epoch's remainder. Validation does none of these.
 enum class Split { training, validation };
@@ -83,6 +87,12 @@ struct LoaderOptions {
   Background background = Background::automatic;
   /// It changes no batch.
   GpuDecode gpu_decode = GpuDecode::automatic;
+
+  // For Ferry's own use. Validation then takes its centre crop from the pixels that training
+  // caches, so that a sample which changes sides between folds is decoded only once.
+  bool validates_from_training_pixels = false;
+  // For Ferry's own use. It changes no batch.
+  std::shared_ptr<detail::SharedCache> shared_cache;
 };
 
 /// Names the keys of the `data` section that fill `options`: all but the seed and the

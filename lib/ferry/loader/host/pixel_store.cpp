@@ -9,6 +9,7 @@
 #include <ferry/base/hash.h>
 #include <ferry/base/log.h>
 #include <ferry/base/text.h>
+#include <ferry/data/dataset_view.h>
 
 namespace ferry {
 namespace {
@@ -29,22 +30,60 @@ uint64_t ceiling_of(PixelCache tier, PixelCache mode, std::optional<double> gib)
   return gib ? static_cast<uint64_t>(*gib * (1 << 30)) : UINT64_MAX;
 }
 
+// A sweep may vary the cache's own keys too.
+std::shared_ptr<detail::SharedCache::Shelf> shelf_of(const std::shared_ptr<const Dataset>& dataset,
+                                                     const LoaderOptions& options,
+                                                     const PixelStore::Setting& setting) {
+  if (!options.shared_cache) return nullptr;
+  return options.shared_cache->shelf_for(
+      whole_of(dataset),
+      fmt::format("{} {} {} {} {} {}", setting.preparation, static_cast<int>(options.cache),
+                  setting.has_gpu, setting.gpu_decodes, options.cache_ram_gib.value_or(-1),
+                  options.cache_gpu_gib.value_or(-1)));
+}
+
 }  // namespace
 
-PixelStore::PixelStore(const Dataset& dataset, const LoaderOptions& options, Setting setting)
-    : dataset_(dataset),
+PixelStore::PixelStore(const std::shared_ptr<const Dataset>& dataset, const LoaderOptions& options,
+                       Setting setting)
+    : dataset_(*dataset),
       mode_(usable_mode(options.cache, setting.has_gpu)),
       setting_(std::move(setting)),
       keeps_files_(mode_ == PixelCache::files ||
                    (mode_ == PixelCache::automatic && setting_.gpu_decodes)),
+      shelf_(shelf_of(dataset, options, setting_)),
       gpu_ceiling_((keeps_pixels() ? setting_.has_gpu : setting_.gpu_decodes)
                        ? ceiling_of(PixelCache::gpu, mode_, options.cache_gpu_gib)
                        : 0),
       waits_for_model_(setting_.waits_for_model),
-      ram_(ceiling_of(PixelCache::ram, mode_, options.cache_ram_gib)),
-      entries_(dataset.size()) {
+      ram_(std::make_shared<detail::RamArena>(
+          ceiling_of(PixelCache::ram, mode_, options.cache_ram_gib))),
+      entries_(dataset->size()) {
   count_of(Tier::none) = std::ssize(entries_);
   if (mode_ == PixelCache::disk) open_disk();
+  if (!shelf_) return;
+  const std::lock_guard lock(shelf_->mutex);
+  if (!shelf_->ram) shelf_->ram = ram_;
+  ram_ = shelf_->ram;
+  gpu_ceiling_ -= std::min(gpu_ceiling_, shelf_->gpu_bytes);
+  for (uint32_t index = 0; index < entries_.size(); ++index) {
+    promote(index, std::exchange(shelf_->entries[place_in_whole(dataset_, index)], {}));
+  }
+}
+
+PixelStore::~PixelStore() {
+  if (!shelf_) return;
+  const std::lock_guard lock(shelf_->mutex);
+  for (uint32_t index = 0; index < entries_.size(); ++index) {
+    if (entries_[index].bytes) shelf_->entries[place_in_whole(dataset_, index)] = entries_[index];
+  }
+}
+
+void PixelStore::inherit_gpu_block(std::shared_ptr<uint8_t> block, uint64_t bytes) {
+  if (!shelf_) return;
+  const std::lock_guard lock(shelf_->mutex);
+  shelf_->gpu_blocks.push_back(std::move(block));
+  shelf_->gpu_bytes += bytes;
 }
 
 detail::DiskPixels* PixelStore::open_disk() {
@@ -91,7 +130,7 @@ Tier PixelStore::tier_for(size_t bytes, size_t file_bytes) {
 bool PixelStore::leaves_room_for_files(size_t bytes) {
   const double each = static_cast<double>(jpeg_bytes_) / static_cast<double>(jpeg_count_);
   const int64_t homeless = count_of(Tier::none);
-  return static_cast<double>(gpu_room() + ram_.room()) >=
+  return static_cast<double>(gpu_room() + ram_->room()) >=
          static_cast<double>(bytes) + kReserveMargin * each * static_cast<double>(homeless);
 }
 
@@ -109,7 +148,7 @@ Tier PixelStore::tier_for_jpeg(size_t bytes, size_t file_bytes, Tier now) {
     }
   }
   if (now < Tier::gpu_file && file_bytes <= gpu_room()) return Tier::gpu_file;
-  return now == Tier::none && ram_.has_room(file_bytes) ? Tier::ram_file : Tier::none;
+  return now == Tier::none && ram_->has_room(file_bytes) ? Tier::ram_file : Tier::none;
 }
 
 void PixelStore::promote(uint32_t index, CachedSample entry) {
@@ -124,7 +163,7 @@ void PixelStore::keep(uint32_t index, Tier tier, ImageView image) {
   if (tier == Tier::disk && disk_->add(disk_key(index), image)) {
     promote(index, {Tier::disk, image.size});
   } else if (tier == Tier::ram) {
-    const auto pixels = ram_.allocate(image.packed_bytes());
+    const auto pixels = ram_->allocate(image.packed_bytes());
     if (!pixels) return;
     image.copy_to(pixels.get());
     promote(index, {Tier::ram, image.size, pixels});
@@ -132,7 +171,7 @@ void PixelStore::keep(uint32_t index, Tier tier, ImageView image) {
 }
 
 void PixelStore::keep_in_ram(uint32_t index, const jpeg::Packed& file) {
-  const auto copy = ram_.allocate(file.bytes());
+  const auto copy = ram_->allocate(file.bytes());
   if (!copy) return;
   std::memcpy(copy.get(), &file, file.bytes());
   CachedSample entry = CachedSample::of_file(Tier::ram_file, file);
@@ -150,8 +189,8 @@ void PixelStore::forget(uint32_t index, Tier tier) {
 }
 
 uint64_t PixelStore::release_memory() {
-  const uint64_t before = ram_.used();
-  ram_.close();
+  const uint64_t before = ram_->used();
+  ram_->close();
   // Going by address empties whole blocks.
   std::vector<std::tuple<const uint8_t*, uint32_t, Tier>> in_ram;
   for (uint32_t index = 0; index < entries_.size(); ++index) {
@@ -161,10 +200,10 @@ uint64_t PixelStore::release_memory() {
   }
   std::ranges::sort(in_ram);
   for (const auto& [address, index, tier] : in_ram) {
-    if (ram_.used() <= before / 2) break;
+    if (ram_->used() <= before / 2) break;
     forget(index, tier);
   }
-  return before - std::min(before, ram_.used());
+  return before - std::min(before, ram_->used());
 }
 
 void PixelStore::forget_on_gpu(const std::function<bool(const uint8_t*)>& is_freed) {
@@ -188,7 +227,7 @@ CacheUse PixelStore::use() const {
 std::string PixelStore::describe() {
   std::vector<std::string> places;
   if (gpu_ceiling_ > 0) places.emplace_back("on the GPU as far as the model leaves room");
-  if (const uint64_t budget = ram_.budget(); budget > 0) {
+  if (const uint64_t budget = ram_->budget(); budget > 0) {
     places.push_back(fmt::format("in up to {} of RAM", human_bytes(budget)));
   }
   if (has_disk_) places.push_back(fmt::format("on disk in {}", disk_->folder().string()));

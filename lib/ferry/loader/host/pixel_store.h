@@ -15,6 +15,7 @@
 #include <ferry/loader/host/detail/ram_arena.h>
 #include <ferry/loader/host/options.h>
 #include <ferry/loader/host/report.h>
+#include <ferry/loader/host/shared_cache.h>
 
 namespace ferry {
 
@@ -35,7 +36,10 @@ class PixelStore {
     bool waits_for_model;
   };
 
-  PixelStore(const Dataset& dataset, const LoaderOptions& options, Setting setting);
+  // With a shared cache, it starts with what that holds, and leaves everything there at its end.
+  PixelStore(const std::shared_ptr<const Dataset>& dataset, const LoaderOptions& options,
+             Setting setting);
+  ~PixelStore();
 
   CachedSample find(uint32_t index) const;
   std::optional<detail::DiskPixels::Place> find_on_disk(uint32_t index);
@@ -47,8 +51,8 @@ class PixelStore {
   Tier tier_for_jpeg(size_t bytes, size_t file_bytes, Tier now);
   bool keeps_files() const { return keeps_files_; }
   bool gpu_has_room(size_t bytes) const { return keeps_pixels() && bytes <= gpu_room(); }
-  bool ram_has_room(size_t bytes) { return keeps_pixels() && ram_.has_room(bytes); }
-  bool ram_has_room_for_file(size_t bytes) { return keeps_files_ && ram_.has_room(bytes); }
+  bool ram_has_room(size_t bytes) { return keeps_pixels() && ram_->has_room(bytes); }
+  bool ram_has_room_for_file(size_t bytes) { return keeps_files_ && ram_->has_room(bytes); }
 
   // In RAM or on disk; these do nothing if the room has gone.
   void keep(uint32_t index, Tier tier, ImageView image);
@@ -61,6 +65,8 @@ class PixelStore {
   void set_gpu_room(uint64_t bytes) { gpu_room_ = static_cast<int64_t>(bytes); }
   // Batches that the consumer has yet to take will use this much more of it, or less if negative.
   void promise_gpu_room(int64_t bytes) { gpu_promised_ += bytes; }
+  // Takes over memory that samples are in, if they are to outlast the consumer.
+  void inherit_gpu_block(std::shared_ptr<uint8_t> block, uint64_t bytes);
   void settle() { waits_for_model_ = false; }
 
   uint64_t release_memory();
@@ -83,11 +89,12 @@ class PixelStore {
   const PixelCache mode_;
   const Setting setting_;
   const bool keeps_files_;
-  const uint64_t gpu_ceiling_;
+  const std::shared_ptr<detail::SharedCache::Shelf> shelf_;
+  uint64_t gpu_ceiling_;
   std::atomic<int64_t> gpu_room_ = 0;
   std::atomic<int64_t> gpu_promised_ = 0;
   std::atomic<bool> waits_for_model_;
-  detail::RamArena ram_;
+  std::shared_ptr<detail::RamArena> ram_;
   // The least memory that the JPEGs seen so far would need, and their number.
   std::atomic<uint64_t> jpeg_bytes_ = 0;
   std::atomic<uint64_t> jpeg_count_ = 0;

@@ -23,6 +23,8 @@ struct LoaderTimes {
   int workers = 0;
   /// How many JPEGs the GPU has decoded meanwhile.
   int64_t decoded_on_gpu = 0;
+  /// How often a sample was not in the cache, and was read from the dataset.
+  int64_t reads = 0;
 };
 
 /// How many samples have their pixels in each place; the rest are decoded every epoch.

@@ -4,6 +4,7 @@
 #include <memory>
 
 #include <ferry/models/entry.h>
+#include <ferry/tensor/feature_map.h>
 
 namespace ferry {
 

@@ -5,7 +5,7 @@
 
 #include <ferry/ops/fused.h>
 #include <ferry/ops/pixel_loss.h>
-#include <ferry/ops/transformer.h>
+#include <ferry/ops/text_layers.h>
 
 namespace ferry {
 
@@ -46,5 +46,11 @@ std::optional<at::Tensor> linear_layer(const at::Tensor& input, const at::Tensor
 std::optional<at::Tensor> embed_patches(const at::Tensor& images, const at::Tensor& weight);
 
 std::optional<at::Tensor> self_attention(const at::Tensor& qkv, int64_t heads);
+
+std::optional<at::Tensor> packed_attention(const at::Tensor& qkv, const Packing& packing,
+                                           int64_t heads, double dropout);
+
+std::optional<Features> dropout_add_layer_norm(const at::Tensor& stream, const Branch& branch,
+                                               const LayerNormalization& norm, double dropout);
 
 }  // namespace ferry::fast_path

@@ -42,4 +42,13 @@ std::optional<at::Tensor> embed_patches(const at::Tensor&, const at::Tensor&) { 
 
 std::optional<at::Tensor> self_attention(const at::Tensor&, int64_t) { return {}; }
 
+std::optional<at::Tensor> packed_attention(const at::Tensor&, const Packing&, int64_t, double) {
+  return {};
+}
+
+std::optional<Features> dropout_add_layer_norm(const at::Tensor&, const Branch&,
+                                               const LayerNormalization&, double) {
+  return {};
+}
+
 }  // namespace ferry::fast_path

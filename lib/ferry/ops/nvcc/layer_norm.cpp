@@ -45,10 +45,10 @@ Tensors add_norm_backward(const kernels::AddNorm& job, const std::vector<int64_t
   return results;
 }
 
-}  // namespace
-
-std::optional<Features> add_layer_norm(const at::Tensor& given, const Branch& branch,
-                                       const LayerNormalization* norm, bool keeps_sum) {
+// With `dropout`, even one of 0, the result's `skip` is the LayerNorm and not the sum.
+std::optional<Features> run_add_norm(const at::Tensor& given, const Branch& branch,
+                                     const LayerNormalization* norm, bool keeps_sum,
+                                     std::optional<double> dropout) {
   if (!covers_branch(given, branch, norm)) return {};
   const at::Tensor values = dense_rows(branch.values);
   const c10::DeviceGuard device(values.device());
@@ -56,34 +56,50 @@ std::optional<Features> add_layer_norm(const at::Tensor& given, const Branch& br
   const at::Tensor stream = dense_rows(is_whole ? given : given.expand_as(values));
   const kernels::Rows rows = rows_of(values);
   const LayerNormalization state = norm != nullptr ? *norm : LayerNormalization();
-  Features output{at::empty_like(values),
-                  keeps_sum ? new_floats(values.sizes(), values) : at::Tensor()};
+  const at::Tensor sum = keeps_sum ? new_floats(values.sizes(), values) : at::Tensor();
+  Features output{at::empty_like(values), dropout ? at::empty_like(sum) : sum};
+  const at::Tensor seed = new_seed(dropout.value_or(0), values);
   const at::Tensor moments = norm != nullptr ? new_floats({rows.count, 2}, values) : at::Tensor();
-  const kernels::AddNorm job{.rows = rows,
-                             .rows_per_sample = static_cast<int>(rows.count / values.size(0)),
-                             .branch = pointer(values),
-                             .stream = pointer<float>(stream),
-                             .bias = pointer<float>(branch.bias),
-                             .scale = pointer<float>(branch.scale),
-                             .keep = pointer<float>(branch.keep),
-                             .weight = pointer<float>(state.weight),
-                             .shift = pointer<float>(state.bias),
-                             .eps = static_cast<float>(state.eps),
-                             .sum = pointer<float>(output.skip),
-                             .output = pointer(output.main),
-                             .moments = pointer<float2>(moments)};
+  const kernels::AddNorm job{
+      .rows = rows,
+      .rows_per_sample = static_cast<int>(rows.count / values.size(0)),
+      .branch = pointer(values),
+      .stream = pointer<float>(stream),
+      .bias = pointer<float>(branch.bias),
+      .scale = pointer<float>(branch.scale),
+      .keep = pointer<float>(branch.keep),
+      .weight = pointer<float>(state.weight),
+      .shift = pointer<float>(state.bias),
+      .eps = static_cast<float>(state.eps),
+      .sum = pointer<float>(sum),
+      .output = pointer(output.main),
+      .moments = pointer<float2>(moments),
+      .onward = dropout ? pointer<float>(output.skip) : nullptr,
+      .dropout = {pointer<int64_t>(seed), static_cast<float>(dropout.value_or(0))}};
   kernels::add_norm(job, current_stream());
 
   // The parameters are in the order of AddNormParameter.
   const Tensors inputs{stream, values, state.weight, state.bias, branch.bias, branch.scale};
   if (!needs_gradient(inputs)) return output;
-  Tensors saved{moments, state.weight, branch.bias, branch.scale, branch.keep};
+  Tensors saved{moments, state.weight, branch.bias, branch.scale, branch.keep, seed};
   if (!keeps_sum || branch.scale.defined()) saved.push_back(values);
-  if (keeps_sum && norm != nullptr) saved.push_back(output.skip.tensor_data());
+  if (keeps_sum && norm != nullptr) saved.push_back(sum.tensor_data());
   record_backward("FusedLayerNorm", inputs,
                   keeps_sum ? Tensors{output.main, output.skip} : Tensors{output.main}, saved,
                   std::bind_front(add_norm_backward, job, values.sizes().vec(), values.options()));
   return output;
+}
+
+}  // namespace
+
+std::optional<Features> add_layer_norm(const at::Tensor& stream, const Branch& branch,
+                                       const LayerNormalization* norm, bool keeps_sum) {
+  return run_add_norm(stream, branch, norm, keeps_sum, std::nullopt);
+}
+
+std::optional<Features> dropout_add_layer_norm(const at::Tensor& stream, const Branch& branch,
+                                               const LayerNormalization& norm, double dropout) {
+  return run_add_norm(stream, branch, &norm, /*keeps_sum=*/true, dropout);
 }
 
 }  // namespace ferry::fast_path

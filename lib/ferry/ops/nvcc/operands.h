@@ -115,6 +115,11 @@ inline at::Tensor new_floats(at::IntArrayRef sizes, const at::Tensor& beside) {
   return at::empty(sizes, beside.options().dtype(at::kFloat));
 }
 
+// Returns a seed for a kernel's dropout from libtorch's generator, or nothing if none is needed.
+inline at::Tensor new_seed(double dropout, const at::Tensor& beside) {
+  return dropout > 0 ? at::empty({1}, beside.options().dtype(at::kLong)).random_() : at::Tensor();
+}
+
 inline at::Tensor new_bytes(size_t count, const at::Tensor& beside) {
   return at::empty({static_cast<int64_t>(count)}, beside.options().dtype(at::kByte));
 }

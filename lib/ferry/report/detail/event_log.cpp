@@ -7,7 +7,7 @@
 
 #include <ferry/base/escape.h>
 #include <ferry/formats/tensorboard.h>
-#include <ferry/report/detail/chart.h>
+#include <ferry/report/chart.h>
 
 namespace ferry::report {
 namespace {

@@ -7,6 +7,7 @@
 
 #include <ferry/base/log.h>
 #include <ferry/base/text.h>
+#include <ferry/data/dataset_view.h>
 #include <ferry/image/encode.h>
 #include <ferry/report/html.h>
 #include <ferry/report/thumbnail.h>
@@ -22,6 +23,10 @@ std::string image_tag(const std::string& png, bool is_coarse = false) {
 }  // namespace
 
 std::string Gallery::thumbnail_of(uint32_t sample) const try {
+  if (samples_->holds_text()) {
+    return fmt::format(R"(<blockquote dir="auto">{}</blockquote>)",
+                       escape(shown_text(*samples_, sample)));
+  }
   const Image small = thumbnail(*samples_, sample, decoding_);
   const auto [width, height] = small.view().size;
   return image_tag(encode_png(small.view()), std::max(width, height) <= kThumbnailSide / 2);
@@ -59,7 +64,10 @@ std::string Gallery::render(const std::vector<Section>& sections, int64_t epoch,
     }
     if (!figures.empty()) {
       figures = fmt::format(R"(<div class="examples{}">{}</div>)",
-                            section.examples[0].pictures.size() == 2 ? " pairs" : "", figures);
+                            samples_->holds_text()                     ? " texts"
+                            : section.examples[0].pictures.size() == 2 ? " pairs"
+                                                                       : "",
+                            figures);
     }
     html += fmt::format(R"(<section class="card" id="{}"><h2>{}</h2><p>{}{}</p>{}{}</section>)",
                         section.id, escape(section.title),

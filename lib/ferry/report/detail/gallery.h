@@ -22,7 +22,7 @@ class Gallery {
   std::string render(const std::vector<Section>& sections, int64_t epoch, bool may_read);
 
  private:
-  // Returns an <img>, or nothing where the sample cannot be read.
+  // Returns an <img> or the sample's text, or nothing where the sample cannot be read.
   std::string thumbnail_of(uint32_t sample) const;
   std::string figure_of(const Example& example, std::string pictures) const;
 

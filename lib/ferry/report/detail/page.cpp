@@ -7,7 +7,7 @@
 #include <cmath>
 
 #include <ferry/base/text.h>
-#include <ferry/report/detail/chart.h>
+#include <ferry/report/chart.h>
 #include <ferry/report/detail/gallery.h>
 #include <ferry/report/detail/style.h>
 #include <ferry/report/html.h>
@@ -51,7 +51,7 @@ std::string tiles(const Page& page) {
   const Metrics& last = history.back();
   return R"(<div class="tiles">)" + score_tiles(page) +
          tile(short_number(figure_of(last, "train_loss")), "training loss") +
-         tile(short_number(figure_of(last, "images_per_second")), "images a second") +
+         tile(short_number(figure_of(last, "images_per_second")), page.noun + " a second") +
          tile(human_count(std::ssize(history)), history.size() == 1 ? "epoch" : "epochs") +
          "</div>\n";
 }
@@ -69,7 +69,8 @@ std::string charts(const Page& page) {
     }
   }
   all.push_back({"Learning rate", {{"lr", ""}}});
-  all.push_back({"Images a second", {{"images_per_second", ""}}});
+  all.push_back(
+      {page.noun == "texts" ? "Texts a second" : "Images a second", {{"images_per_second", ""}}});
   std::string html = R"(<div class="charts">)";
   for (const Chart& chart : all) html += draw(chart, page.history) + '\n';
   return html + "</div>\n";
@@ -119,7 +120,7 @@ std::string warnings_section(const std::vector<std::string>& warnings) {
   return html + "</section>\n";
 }
 
-std::string facts_section(const Summary& summary) {
+std::string facts_section(const Summary& summary, const std::string& noun) {
   std::string html;
   const auto add = [&](std::string name, const std::string& value) {
     std::ranges::replace(name, '_', ' ');
@@ -127,13 +128,13 @@ std::string facts_section(const Summary& summary) {
     html += fmt::format("<div><dt>{}</dt><dd>{}</dd></div>", escape(name), escape(value));
   };
   add("classes", human_count(std::ssize(summary.classes)));
-  add("training images", human_count(summary.train_samples));
-  add("validation images", human_count(summary.val_samples));
+  add("training " + noun, human_count(summary.train_samples));
+  add("validation " + noun, human_count(summary.val_samples));
   if (!summary.skipped_files.empty()) {
     add("unreadable, skipped", human_count(std::ssize(summary.skipped_files)));
   }
   for (const auto& [name, value] : summary.facts) {
-    if (name != "status") add(name, value);
+    if (name != "status" && name != "better") add(name, value);
   }
   return R"(<section class="card" id="run"><h2>The run</h2><dl>)" + html + "</dl></section>\n";
 }
@@ -163,7 +164,7 @@ std::string render(const Page& page) {
   std::string html = page_start(page.title, state_badge(page), page.state == RunState::training) +
                      warnings_section(page.summary.warnings);
   if (!page.history.empty()) html += tiles(page) + charts(page);
-  return html + page.findings + time_section(page) + facts_section(page.summary) +
+  return html + page.findings + time_section(page) + facts_section(page.summary, page.noun) +
          "</body></html>\n";
 }
 

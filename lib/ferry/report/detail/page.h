@@ -23,6 +23,8 @@ struct Page {
   // The task's own sections, and the epoch that they are from; 0 where there are none.
   std::string findings;
   int64_t findings_epoch = 0;
+  // What the samples are.
+  std::string noun = "images";
 };
 
 std::string render(const Page& page);

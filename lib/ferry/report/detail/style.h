@@ -65,6 +65,13 @@ td.score { min-width: 68px; background: none; color: var(--faint) }
 /* A long name loses its start, since its end tells it from the others. */
 .examples .name { display: block; overflow: hidden; text-overflow: ellipsis; direction: rtl;
   text-align: left; color: var(--faint) }
+.texts { grid-template-columns: repeat(auto-fill, minmax(min(260px, 100%), 1fr)) }
+.texts blockquote { margin: 0 0 4px; padding: 8px; height: 7em; overflow: auto; overflow-wrap: anywhere;
+  border-radius: 4px; background: var(--page) }
+.plain td { text-align: left; background: none; overflow-wrap: anywhere }
+.plain thead th { padding: 4px; text-align: left; font-weight: 600 }
+.plain tbody tr:nth-child(odd) { background: var(--page) }
+.plain { margin: 0; width: 100%; border-collapse: collapse }
 .pairs { grid-template-columns: repeat(auto-fill, minmax(min(340px, 100%), 1fr)) }
 .pairs figure { display: grid; gap: 0 4px; grid-template-columns: repeat(2, minmax(0, 1fr));
   align-content: start }

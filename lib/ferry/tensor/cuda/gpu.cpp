@@ -78,10 +78,13 @@ GpuInfo gpu_info(c10::Device device) {
 
 uint64_t gpu_memory_left(c10::Device device) {
   const auto [free, total] = free_and_total(device);
-  const c10::DeviceIndex index = initialised(device);
-  const double cap = allocator::getMemoryFraction(index) * static_cast<double>(total);
-  const int64_t reserved = allocator::getDeviceStats(index).reserved_bytes[0].current;
+  const double cap = allocator::getMemoryFraction(initialised(device)) * static_cast<double>(total);
+  const auto reserved = static_cast<int64_t>(gpu_memory_held(device));
   return std::clamp<int64_t>(static_cast<int64_t>(cap) - reserved, 0, static_cast<int64_t>(free));
+}
+
+uint64_t gpu_memory_held(c10::Device device) {
+  return allocator::getDeviceStats(initialised(device)).reserved_bytes[0].current;
 }
 
 uint64_t gpu_memory_peak(c10::Device device) {

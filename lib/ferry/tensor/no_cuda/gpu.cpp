@@ -13,6 +13,8 @@ int gpu_count() { return 0; }
 std::string why_no_gpu() { return "this libtorch was built without CUDA"; }
 GpuInfo gpu_info(c10::Device) { no_cuda(); }
 uint64_t gpu_memory_left(c10::Device) { return 0; }
+uint64_t gpu_memory_held(c10::Device) { return 0; }
+
 uint64_t gpu_memory_peak(c10::Device) { return 0; }
 void release_gpu_cache() {}
 void synchronize(c10::Device) {}

@@ -42,6 +42,9 @@ GpuPipeline::GpuPipeline(Feed& feed, GpuAllocator& allocator, int device, cudaSt
 GpuPipeline::~GpuPipeline() {
   cudaStreamSynchronize(stream_);
   if (is_pinned_) cudaHostUnregister(feed_.memory().data());
+  if (!arena_) return;
+  for (const auto& [memory, bytes] : arena_->blocks())
+    feed_.store().inherit_gpu_block(memory, bytes);
 }
 
 uint8_t* GpuPipeline::at_least(GrowingBuffer& buffer, size_t bytes) {

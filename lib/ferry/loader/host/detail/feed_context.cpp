@@ -22,7 +22,7 @@ FeedContext::FeedContext(std::shared_ptr<const Dataset> dataset, const LoaderOpt
                   (options.channels == 1 || options.channels == 3)),
       gpu_decodes(packs_jpegs && delivery == Delivery::planned &&
                   options.gpu_decode != GpuDecode::off),
-      store(*this->dataset, options,
+      store(this->dataset, options,
             {.preparation = preparation.key() + (masks ? masks->key() : ""),
              .pixel_bytes = contents.format.bytes(),
              .has_gpu = delivery == Delivery::planned,

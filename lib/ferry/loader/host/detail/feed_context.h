@@ -33,6 +33,7 @@ struct FeedContext {
   Ring ring;
   Unreadable unreadable;
   std::atomic<bool> has_reduced = false;
+  std::atomic<int64_t> reads = 0;
 };
 
 }  // namespace ferry::detail

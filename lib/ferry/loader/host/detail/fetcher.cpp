@@ -38,6 +38,9 @@ Fetcher::Fetcher(FeedContext& context)
 
 CropDraw Fetcher::draw(Size size, const KeyedRandom& random) const {
   if (context_.contents.whole_images) return {Rect::whole(size), stretch(size, size)};
+  if (context_.split == Split::validation && context_.preparation.sizes_vary()) {
+    return {Rect::whole(size), context_.preparation.centre_crop(size)};
+  }
   return draw_crop(context_.options.augment, size, output_size(context_.options), random);
 }
 
@@ -145,6 +148,7 @@ std::optional<Fetched> Fetcher::try_packing(const Request& request, std::optiona
 Fetched Fetcher::from_dataset(const Request& request) {
   const Stopwatch reading;
   context_.dataset->read(request.index, record_);
+  ++context_.reads;
   reading_seconds_ += reading.seconds();
   if (request.leave.large_images && is_left_large(request.leave, header_of(record_).size)) {
     return {.is_large = true};

@@ -24,7 +24,8 @@ Preparation::Preparation(const LoaderOptions& options, Split split)
       pads_(options.augment.crop == Crop::letterbox),
       keeps_size_(options.augment.crop == Crop::scaled),
       full_resolution_(options.full_resolution || keeps_size_) {
-  if (split == Split::training && options.augment.crop == Crop::random_resized) {
+  if ((split == Split::training || options.validates_from_training_pixels) &&
+      options.augment.crop == Crop::random_resized) {
     smallest_crop_ = options.augment.crop_scale[0];
   }
 }

@@ -31,10 +31,10 @@ class Preparation {
   bool sizes_vary() const { return keeps_size_ || smallest_crop_.has_value(); }
   // Differs between any two preparations whose pixels may.
   std::string key() const;
+  Mapping centre_crop(Size size) const;
 
  private:
   bool is_enough(Size size) const;
-  Mapping centre_crop(Size size) const;
   Mapping letterbox(Size size) const;
 
   DecodeOptions decoding_;

@@ -1,4 +1,4 @@
-#include <ferry/report/detail/chart.h>
+#include <ferry/report/chart.h>
 
 #include <fmt/core.h>
 

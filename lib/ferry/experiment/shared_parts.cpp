@@ -1,0 +1,69 @@
+#include <ferry/experiment/shared_parts.h>
+
+#include <ferry/base/text.h>
+#include <ferry/experiment/run_data.h>
+#include <ferry/models/entry.h>
+#include <ferry/platform/overlap.h>
+#include <ferry/platform/windows_path.h>
+#include <ferry/tensor/gpu.h>
+#include <ferry/tensor/state.h>
+
+namespace ferry {
+
+Source SharedParts::open(const Settings& asked) {
+  if (asked.dataset.is_chosen()) return open_samples(asked);
+  SourceOptions options = asked.source;
+  FlatSettings key = write_flat([&](Keys& keys) { declare(keys, options); });
+  for (const char* of_split : {"val_fraction", "val_every_class", "split_seed", "folds", "fold"})
+    key.erase(of_split);
+  key["task"] = c10::str(asked.task, options.text);
+  if (!data_ || key != data_key_) {
+    cache->clear();
+    data_.reset();
+    if (!options.root.empty()) keep_cache_outside("the dataset", user_path(options.root));
+    data_.emplace(options);
+    data_key_ = key;
+  }
+  return data_->split(options);
+}
+
+const Weights& SharedParts::weights(const Settings& asked) {
+  if (const std::string key = asked.model.name + '\n' + asked.weights; key != weights_key_) {
+    weights_ = open_weights(asked.weights, asked.model.name);
+    weights_key_ = key;
+  }
+  return weights_;
+}
+
+Model SharedParts::model(const ResolvedSettings& settings, const std::function<Model()>& make) {
+  FlatSettings key = flat_settings(settings);
+  std::erase_if(key, [](const auto& entry) {
+    return !entry.first.starts_with("model.") &&
+           !is_one_of(entry.first, {"seed", "device", "data.image_size", "data.channels"});
+  });
+  key["outputs"] =
+      c10::str(settings.shape.classes, settings.model.channels_last, join(settings.classes));
+  if (start_ && start_->key == key) {
+    restore(start_->model.state(), start_->state);
+    restore_generators(at::kCPU, start_->generators);
+    for (const auto& [name, parameter] : start_->model.parameters())
+      parameter.mutable_grad().reset();
+    return start_->model;
+  }
+  start_.reset();
+  Model model = make();
+  // A user's own module may have state that Ferry cannot see.
+  if (model_entry(settings.model.name).is_built_in) {
+    start_ = {key, model, snapshot(model.state()), snapshot_generators(at::kCPU)};
+  }
+  return model;
+}
+
+bool SharedParts::release() {
+  start_.reset();
+  const bool had_samples = cache->clear();
+  release_gpu_cache();
+  return had_samples;
+}
+
+}  // namespace ferry
