@@ -66,6 +66,7 @@ def time_ferry(program: str, work: Case, precision: str) -> Figures:
         settings = {
             "data.batch_size": work.batch,
             "data.max_tokens": work.size,
+            "model.weights": "",
             "train.precision": precision,
             "optimizer.clip_norm": 0,
         }

@@ -50,7 +50,9 @@ def main() -> None:
     tokenizer = transformers.AutoTokenizer.from_pretrained(args.weights)
     train = batches(args.folder / "train.tsv", tokenizer, True)
     dev = batches(args.folder / "dev.tsv", tokenizer, False)
-    model = transformers.AutoModelForSequenceClassification.from_pretrained(args.weights).to(DEVICE)
+    model = transformers.AutoModelForSequenceClassification.from_pretrained(
+        args.weights, dtype=torch.float32
+    ).to(DEVICE)
     groups = [
         {"params": [w for w in model.parameters() if w.dim() > 1], "weight_decay": 0.01},
         {"params": [w for w in model.parameters() if w.dim() == 1], "weight_decay": 0},

@@ -141,7 +141,7 @@ def test_the_report_renders_in_a_browser(run, classes, render, width):
     seen = render(run, width)
     assert seen["title"] == "colours"
     assert seen["curves"] == 8 and seen["dots"] == EPOCHS
-    assert seen["pictures"] == [52] * 16
+    assert seen["pictures"] == [52] * 16 + [24] * 8
     assert [unquote(name) for name in seen["rows"]] == classes
     assert seen["counted"] == 21
     assert seen["bar"] > 0.6 * width

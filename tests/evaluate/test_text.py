@@ -229,7 +229,7 @@ def test_a_resumed_run_equals_an_unbroken_one(train, tmp_path):
 def test_it_says_how_many_texts_were_cut(train):
     log = train("run", "data.max_tokens=12", "data.val_fraction=0", "train.max_steps=1")
     cut = sum(len(row["text"].split()) > 10 for row in make_rows(200))
-    assert f"{cut} of 200 were cut at data.max_tokens=12" in log
+    assert f"{cut} of 200 texts were cut at data.max_tokens=12" in log
 
 
 def test_a_sweep_finds_a_wrong_label(ferry, bert, tmp_path):

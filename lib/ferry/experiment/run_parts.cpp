@@ -49,10 +49,10 @@ void announce(const Model& model, const RunData& data, const BatchSource& train)
   }
   log::info(
       fmt::format("model      {}, {} parameters", settings.model.name, human_count(parameters)));
-  log::info(fmt::format("training   {} epochs of {} batches, {} at a learning rate of {}",
-                        *settings.train.epochs, human_count(train.batches_per_epoch()),
-                        settings.optimizer.kind == OptimizerKind::sgd ? "SGD" : "AdamW",
-                        *settings.optimizer.lr));
+  log::info(fmt::format(
+      "training   {} {} of {} batches, {} at a learning rate of {}", *settings.train.epochs,
+      settings.train.epochs == 1 ? "epoch" : "epochs", human_count(train.batches_per_epoch()),
+      settings.optimizer.kind == OptimizerKind::sgd ? "SGD" : "AdamW", *settings.optimizer.lr));
   if (is_few_photos_from_scratch(settings, data)) {
     log::info("tip        with this few photos, --config convnext.yaml usually does far better");
   }

@@ -18,8 +18,7 @@ SampleBatches::SampleBatches(std::shared_ptr<const Dataset> dataset, const Setti
   texts_ = std::make_unique<TextBatches>(
       dataset_, *settings.text_model->tokenizer, settings.max_tokens,
       TensorBatchOptions{options.batch_size, options.seed}, split, hardware.device());
-  log::info(
-      c10::str("tokens     ", split == Split::training ? "training: " : "", texts_->describe()));
+  log::info(c10::str("tokens     ", texts_->describe()));
   if (10 * texts_->count_cut() > std::ssize(*dataset_) &&
       settings.max_tokens < settings.text_model->config.positions) {
     log::warn(c10::str(human_count(texts_->count_cut()), " of ", human_count(std::ssize(*dataset_)),

@@ -44,7 +44,7 @@ Model SharedParts::model(const ResolvedSettings& settings, const std::function<M
   key["outputs"] =
       c10::str(settings.shape.classes, settings.model.channels_last, join(settings.classes));
   if (start_ && start_->key == key) {
-    restore(start_->model.state(), start_->state);
+    start_->state.restore(start_->model.state());
     restore_generators(at::kCPU, start_->generators);
     for (const auto& [name, parameter] : start_->model.parameters())
       parameter.mutable_grad().reset();
@@ -54,7 +54,7 @@ Model SharedParts::model(const ResolvedSettings& settings, const std::function<M
   Model model = make();
   // A user's own module may have state that Ferry cannot see.
   if (model_entry(settings.model.name).is_built_in) {
-    start_ = {key, model, snapshot(model.state()), snapshot_generators(at::kCPU)};
+    start_ = {key, model, Backup(model.state()), snapshot_generators(at::kCPU)};
   }
   return model;
 }

@@ -7,6 +7,7 @@
 #include <ferry/data/opened_data.h>
 #include <ferry/experiment/resolve.h>
 #include <ferry/loader/host/shared_cache.h>
+#include <ferry/tensor/backup.h>
 #include <ferry/weights/weights.h>
 
 namespace ferry {
@@ -29,7 +30,7 @@ class SharedParts {
   struct Start {
     FlatSettings key;
     Model model;
-    RawTensors state;
+    Backup state;
     RawTensors generators;
   };
 

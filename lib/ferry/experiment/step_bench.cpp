@@ -18,6 +18,7 @@
 #include <ferry/tensor/text_batch.h>
 #include <ferry/train/precision.h>
 #include <ferry/train/step.h>
+#include <ferry/weights/weights.h>
 
 namespace ferry {
 namespace {
@@ -69,6 +70,10 @@ std::string bench_step(const Config& config, const StepBenchOptions& options) {
   Settings asked = read_settings(config);
   asked.loader.image_size = asked.loader.image_size.value_or(224);
   asked.loader.channels = asked.loader.channels.value_or(3);
+  // The weights decide a text model's size. Without them it is BERT-base.
+  if (asked.source.text && !asked.weights.empty()) {
+    asked.text_model = open_weights(asked.weights, asked.model.name).text_model;
+  }
   Hardware hardware(asked);
   const at::Device device = hardware.device();
   const ResolvedSettings settings =
@@ -82,7 +87,8 @@ std::string bench_step(const Config& config, const StepBenchOptions& options) {
   model.to(device);
   const int64_t size = settings.loader.batch_size;
   const at::ScalarType dtype = dtype_of(settings.train.precision);
-  const at::Tensor ids = at::randint(BertConfig().vocabulary, {size, settings.max_tokens},
+  const BertConfig bert = settings.text_model ? settings.text_model->config : BertConfig();
+  const at::Tensor ids = at::randint(bert.vocabulary, {size, settings.max_tokens},
                                      at::device(device).dtype(at::kLong));
   const TextInputs texts{ids, ids.new_ones(ids.sizes()), ids.new_zeros(ids.sizes()), ids.numel()};
   const at::Tensor bytes = at::randint(256, {size, shape.height, shape.width, shape.channels},
@@ -101,7 +107,8 @@ std::string bench_step(const Config& config, const StepBenchOptions& options) {
                   .precision = settings.train.precision,
                   .cuda_graph = graph,
                   .split_batches = settings.train.split_batches == true});
-  const auto train = [&] { step.run(make_batches(), kRate); };
+  const double rate = settings.source.text ? *settings.optimizer.lr : kRate;
+  const auto train = [&] { step.run(make_batches(), rate); };
   repeat(kWarmUpSteps, device, train);
   Metrics figures{{"batch", static_cast<double>(size)}, {"ready_seconds", process_age_seconds()}};
   figures["step_ms"] = median_milliseconds(options.steps, device, train);

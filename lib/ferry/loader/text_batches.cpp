@@ -71,7 +71,7 @@ TextBatches::TextBatches(std::shared_ptr<const Dataset> texts, const WordPiece& 
 }
 
 std::string TextBatches::describe() const {
-  return fmt::format("{:.1f} tokens on average; {} of {} were cut at data.max_tokens={}",
+  return fmt::format("{:.1f} tokens on average; {} of {} texts were cut at data.max_tokens={}",
                      static_cast<double>(ids_.size()) / static_cast<double>(texts_->size()),
                      human_count(cut_), human_count(texts_->size()), max_tokens_);
 }

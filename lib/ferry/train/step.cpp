@@ -162,12 +162,12 @@ void TrainStep::prepare(const Batches& batches) {
 }
 
 TrainStep::SavedState TrainStep::save_state() const {
-  return {snapshot(state()), snapshot_generators(options_.device)};
+  return {Backup(state()), snapshot_generators(options_.device)};
 }
 
 void TrainStep::return_to(const SavedState& saved) {
   optimizer_.zero_grad();
-  restore(state(), saved.tensors);
+  saved.tensors.restore(state());
   HalfWeights::refresh(optimizer_);
   restore_generators(options_.device, saved.generators);
 }

@@ -7,6 +7,7 @@
 #include <ferry/formats/safetensors.h>
 #include <ferry/optim/grad_scaler.h>
 #include <ferry/optim/optimizer.h>
+#include <ferry/tensor/backup.h>
 #include <ferry/train/captured_call.h>
 #include <ferry/train/task.h>
 
@@ -51,7 +52,7 @@ class TrainStep {
 
  private:
   struct SavedState {
-    RawTensors tensors;
+    Backup tensors;
     RawTensors generators;
   };
 

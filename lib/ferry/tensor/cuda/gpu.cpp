@@ -144,9 +144,13 @@ struct Graph::State {
 
 Graph::Graph(const std::function<void()>& work, const Graph* share_memory_with)
     : state_(std::make_unique<State>()) {
-  // What eager steps left in the cache cannot serve the graph's own pool.
   C10_CUDA_CHECK(cudaDeviceSynchronize());
-  release_gpu_cache();
+  // What eager steps left in the cache cannot serve the graph's own pool. Freeing it is slow, so a
+  // further graph does that only if memory may run short.
+  const c10::Device device(c10::kCUDA);
+  if (share_memory_with == nullptr || gpu_memory_left(device) < 4 * gpu_memory_held(device)) {
+    release_gpu_cache();
+  }
   const c10::MempoolId_t pool = share_memory_with != nullptr
                                     ? share_memory_with->state_->graph.pool()
                                     : c10::MempoolId_t{0, 0};
