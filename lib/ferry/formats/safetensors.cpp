@@ -97,6 +97,14 @@ TensorFile parse(const std::shared_ptr<const std::string>& content) {
 
 }  // namespace
 
+RawTensors under_prefix(const RawTensors& tensors, const std::string& prefix) {
+  RawTensors chosen;
+  for (const auto& [name, tensor] : tensors) {
+    if (name.starts_with(prefix)) chosen[name.substr(prefix.size())] = tensor;
+  }
+  return chosen;
+}
+
 TensorFile parse_safetensors(std::string content, const std::string& shown) {
   std::string problem;
   try {

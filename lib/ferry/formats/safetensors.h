@@ -28,6 +28,9 @@ struct TensorFile {
   std::map<std::string, std::string> metadata;
 };
 
+// Returns the tensors whose names start with `prefix`, and takes it off their names.
+RawTensors under_prefix(const RawTensors& tensors, const std::string& prefix);
+
 // Throws an InputError that names `shown` unless every size and offset is sound.
 TensorFile parse_safetensors(std::string content, const std::string& shown);
 TensorFile read_safetensors(const std::filesystem::path& file);

@@ -13,10 +13,12 @@ class Saver {
   struct Job {
     // Without it no checkpoint is written.
     std::optional<Progress> progress;
-    RawTensors state;
-    RawTensors weights;
-    // Empty without validation; the last weights then stand in.
-    RawTensors best_weights;
+    std::shared_future<RawTensors> state;
+    RawTensors generators;
+    // If it is not valid, the weights are those in `state`.
+    std::shared_future<RawTensors> weights;
+    // It is not valid without validation; the last weights then stand in.
+    std::shared_future<RawTensors> best_weights;
     // What validation chose for each of the two.
     Metrics fitted;
     Metrics best_fitted;
@@ -30,7 +32,7 @@ class Saver {
   void throw_if_failed();
 
  private:
-  void write(Job& job);
+  void write(const Job& job);
 
   const RunFolder& folder_;
   // Identifies the best weights on disk, which need not be written again.

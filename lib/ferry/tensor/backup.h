@@ -1,7 +1,9 @@
 #pragma once
 
+#include <future>
 #include <vector>
 
+#include <ferry/formats/safetensors.h>
 #include <ferry/tensor/model.h>
 
 namespace ferry {
@@ -18,5 +20,9 @@ class Backup {
  private:
   std::vector<at::Tensor> copies_;
 };
+
+// Like `snapshot`. If the GPU has plenty of room, the copy waits there, and the first thread that
+// asks for it brings it to the host.
+std::shared_future<RawTensors> snapshot_for_later(const NamedTensors& tensors);
 
 }  // namespace ferry

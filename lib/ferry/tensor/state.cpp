@@ -90,14 +90,6 @@ void restore(const NamedTensors& tensors, const RawTensors& saved, const std::st
   }
 }
 
-RawTensors under_prefix(const RawTensors& tensors, const std::string& prefix) {
-  RawTensors chosen;
-  for (const auto& [name, tensor] : tensors) {
-    if (name.starts_with(prefix)) chosen[name.substr(prefix.size())] = tensor;
-  }
-  return chosen;
-}
-
 bool has_nan(const NamedTensors& tensors) {
   std::vector<at::Tensor> flags;
   for (const auto& [name, tensor] : tensors) {

@@ -20,9 +20,6 @@ at::Tensor tensor_of(const RawTensor& raw);
 // there, is an InputError, and none is changed.
 void restore(const NamedTensors& tensors, const RawTensors& saved, const std::string& prefix = "");
 
-// Those whose names start with `prefix`, without it.
-RawTensors under_prefix(const RawTensors& tensors, const std::string& prefix);
-
 bool has_nan(const NamedTensors& tensors);
 
 // Of libtorch's generators for the CPU and for `device`, which dropout draws from.

@@ -17,6 +17,7 @@
 #include <ferry/run/resume_rules.h>
 #include <ferry/run/saver.h>
 #include <ferry/run/schedule.h>
+#include <ferry/tensor/backup.h>
 #include <ferry/tensor/math_modes.h>
 #include <ferry/tensor/state.h>
 #include <ferry/train/batch_share.h>
@@ -295,9 +296,9 @@ class Trainer::Fit {
     return c10::scope_exit<std::function<void()>>([this] { step_.optimizer().swap_averages(); });
   }
 
-  RawTensors weights_to_publish() {
+  std::shared_future<RawTensors> weights_to_publish() {
     const auto averaged = use_averaged_weights();
-    return snapshot(trainer_.model_.state());
+    return snapshot_for_later(trainer_.model_.state());
   }
 
   // Counted from 1. Returns none for an epoch that has not ended.
@@ -336,12 +337,10 @@ class Trainer::Fit {
       if (with_checkpoint) {
         progress_.seconds = total_seconds();
         job.progress = progress_;
-        job.state = snapshot(step_.state());
-        job.state.merge(generators);
-        for (const auto& [name, tensor] : best_weights_) job.state["best/" + name] = tensor;
+        job.state = snapshot_for_later(step_.state());
+        job.generators = std::move(generators);
       }
-      const bool state_has_them = with_checkpoint && trainer_.optimizer_.ema == 0;
-      job.weights = state_has_them ? under_prefix(job.state, "model/") : weights_to_publish();
+      if (!with_checkpoint || trainer_.optimizer_.ema != 0) job.weights = weights_to_publish();
       saver_->start(std::move(job));
     }
     saved_step_ = progress_.step;
@@ -390,9 +389,11 @@ class Trainer::Fit {
     saved_step_ = progress_.step;
     earlier_seconds_ = progress_.seconds;
     // Copied, or they would keep the whole checkpoint in memory.
+    NamedTensors best;
     for (const auto& [name, raw] : under_prefix(checkpoint.tensors, "best/")) {
-      best_weights_.merge(snapshot({{name, tensor_of(raw)}}));
+      best.emplace_back(name, tensor_of(raw));
     }
+    if (!best.empty()) best_weights_ = snapshot_for_later(best);
   }
 
   Trainer& trainer_;
@@ -418,7 +419,7 @@ class Trainer::Fit {
   Saver* saver_ = nullptr;
 
   Progress progress_;
-  RawTensors best_weights_;
+  std::shared_future<RawTensors> best_weights_;
   bool started_ = false;
   // Whether the tensors and `progress_` agree, and are worth saving.
   bool is_consistent_ = true;
