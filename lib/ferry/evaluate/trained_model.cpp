@@ -1,6 +1,7 @@
 #include <ferry/evaluate/trained_model.h>
 
 #include <algorithm>
+#include <future>
 
 #include <ferry/base/error.h>
 #include <ferry/base/text.h>
@@ -191,8 +192,9 @@ void TrainedModel::keep_outside_inputs(const Destination& output) const {
 }
 
 TrainedModel::Loaded TrainedModel::load(const ResolvedSettings& settings) const {
+  auto reading = std::async(std::launch::async, [this] { return read_safetensors(weights_); });
   const Model model = make_model(settings.model, settings.shape);
-  const TensorFile saved = read_safetensors(weights_);
+  const TensorFile saved = reading.get();
   try {
     restore(model.state(), saved.tensors);
   } catch (const InputError& misfit) {

@@ -111,8 +111,6 @@ Nvml::Nvml(const std::string& pci_address) {
   }
 }
 
-Nvml::~Nvml() { call(library_, "nvmlShutdown"); }
-
 std::string Nvml::driver_version() const {
   std::array<char, 96> version{};
   const bool known = call(library_, "nvmlSystemGetDriverVersion", version.data(),

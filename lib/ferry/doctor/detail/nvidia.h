@@ -25,6 +25,7 @@ Fields ask_loaded_cuda_libraries();
 std::string library_holding(const void* code);
 
 // The management library. Under WSL any call may fail, so each answer is optional.
+// It is never shut down, because each trial of a sweep would wait for that and for the next start.
 class Nvml {
  public:
   struct Sample {
@@ -41,9 +42,6 @@ class Nvml {
 
   // Watches the card at `pci_address`, or else the only one.
   explicit Nvml(const std::string& pci_address = {});
-  ~Nvml();
-  Nvml(const Nvml&) = delete;
-  Nvml& operator=(const Nvml&) = delete;
 
   // Under WSL, the Windows driver's. Empty when unknown.
   std::string driver_version() const;

@@ -128,7 +128,7 @@ int64_t Feed::batches_per_epoch() const { return schedule_->batches_per_epoch();
 
 void Feed::share(int rank, int processes) { schedule_->share({rank, processes}); }
 
-std::span<uint8_t> Feed::memory() const { return schedule_->context.ring.memory(); }
+detail::PinnableMemory& Feed::memory() const { return schedule_->context.ring.memory(); }
 
 Position Feed::position() const { return schedule_->position(); }
 

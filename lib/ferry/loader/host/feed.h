@@ -2,13 +2,13 @@
 
 #include <functional>
 #include <memory>
-#include <span>
 #include <thread>
 #include <vector>
 
 #include <ferry/base/stop.h>
 #include <ferry/data/dataset.h>
 #include <ferry/loader/host/host_batch.h>
+#include <ferry/loader/host/mapped_memory.h>
 #include <ferry/loader/host/options.h>
 #include <ferry/loader/host/report.h>
 #include <ferry/loader/host/transfer.h>
@@ -37,7 +37,7 @@ class Feed {
   // As BatchSource::share. Validation may be left with no batch: then neither seek nor take.
   void share(int rank, int processes);
   // All of the ring, for pinning.
-  std::span<uint8_t> memory() const;
+  detail::PinnableMemory& memory() const;
 
   // Of the batch that `take` will return.
   Position position() const;

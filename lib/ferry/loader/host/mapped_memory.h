@@ -4,6 +4,7 @@
 
 #include <cstddef>
 #include <cstdint>
+#include <memory>
 #include <new>
 
 namespace ferry::detail {
@@ -27,6 +28,13 @@ class MappedMemory {
  private:
   void* data_;
   size_t bytes_;
+};
+
+// Memory that a GPU's loader may pin. It stays pinned for as long as `pinning` is set.
+struct PinnableMemory : MappedMemory {
+  using MappedMemory::MappedMemory;
+
+  std::shared_ptr<void> pinning;
 };
 
 constexpr size_t round_up(size_t bytes, size_t unit) { return (bytes + unit - 1) / unit * unit; }

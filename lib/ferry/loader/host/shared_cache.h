@@ -9,6 +9,7 @@
 #include <ferry/data/dataset.h>
 #include <ferry/loader/host/cached_sample.h>
 #include <ferry/loader/host/detail/ram_arena.h>
+#include <ferry/loader/host/mapped_memory.h>
 
 namespace ferry::detail {
 
@@ -40,6 +41,18 @@ class SharedCache {
     return shelf;
   }
 
+  // Pinning is slow, so a loader gets the ring of an earlier one if their sizes are equal.
+  std::shared_ptr<PinnableMemory> ring_memory(size_t bytes) {
+    const std::lock_guard lock(mutex_);
+    const auto is_idle = [](const auto& ring) { return ring.use_count() == 1; };
+    for (const auto& ring : rings_) {
+      if (is_idle(ring) && ring->size() == bytes) return ring;
+    }
+    // WSL allows too little pinned memory to keep rings of other sizes.
+    std::erase_if(rings_, is_idle);
+    return rings_.emplace_back(std::make_shared<PinnableMemory>(bytes));
+  }
+
   // Frees what no loader has asked for since the last call.
   void drop_unused() {
     const std::lock_guard lock(mutex_);
@@ -56,6 +69,7 @@ class SharedCache {
  private:
   std::mutex mutex_;
   std::map<std::pair<std::shared_ptr<const Dataset>, std::string>, std::shared_ptr<Shelf>> shelves_;
+  std::vector<std::shared_ptr<PinnableMemory>> rings_;
 };
 
 }  // namespace ferry::detail

@@ -31,17 +31,23 @@ GpuPipeline::GpuPipeline(Feed& feed, GpuAllocator& allocator, int device, cudaSt
       dtype_(dtype),
       batch_bytes_(bytes_of_each(dtype) * values_in_batch(feed.options())),
       steps_ahead_(std::clamp<size_t>(64 * kMiB / batch_bytes_, 2, 8)) {
-  if (!feed.options().pin_memory) return;
-  const auto ring = feed.memory();
-  is_pinned_ = cudaHostRegister(ring.data(), ring.size(), cudaHostRegisterDefault) == cudaSuccess;
-  if (is_pinned_) return;
+  PinnableMemory& ring = feed.memory();
+  if (!feed.options().pin_memory) ring.pinning.reset();
+  if (!feed.options().pin_memory || ring.pinning) return;
+  if (cudaHostRegister(ring.data(), ring.size(), cudaHostRegisterDefault) == cudaSuccess) {
+    ring.pinning.reset(ring.data(), [device](void* memory) {
+      cudaSetDevice(device);
+      cudaHostUnregister(memory);
+    });
+    return;
+  }
   log::warn(fmt::format("cannot pin {} of host memory ({}), so uploads will be slower",
                         human_bytes(ring.size()), cudaGetErrorString(cudaGetLastError())));
 }
 
 GpuPipeline::~GpuPipeline() {
   cudaStreamSynchronize(stream_);
-  if (is_pinned_) cudaHostUnregister(feed_.memory().data());
+  if (!feed_.options().shared_cache) feed_.memory().pinning.reset();
   if (!arena_) return;
   for (const auto& [memory, bytes] : arena_->blocks())
     feed_.store().inherit_gpu_block(memory, bytes);

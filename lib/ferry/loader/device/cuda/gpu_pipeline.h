@@ -43,7 +43,7 @@ class GpuPipeline : private DeviceMemory {
   // Frees at least half of the cache's memory for good, and returns how many bytes that was.
   uint64_t shrink_cache();
 
-  bool is_pinned() const { return is_pinned_; }
+  bool is_pinned() const { return feed_.memory().pinning != nullptr; }
   double upload_seconds() const { return upload_seconds_; }
 
  private:
@@ -76,7 +76,6 @@ class GpuPipeline : private DeviceMemory {
   const FloatType dtype_;
   const uint64_t batch_bytes_;
   const size_t steps_ahead_;
-  bool is_pinned_ = false;
   double upload_seconds_ = 0;
 
   std::deque<Upload> uploads_;

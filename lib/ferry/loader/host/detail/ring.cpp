@@ -4,6 +4,7 @@
 #include <utility>
 
 #include <ferry/augment/draw.h>
+#include <ferry/loader/host/shared_cache.h>
 
 namespace ferry::detail {
 namespace {
@@ -51,6 +52,11 @@ size_t count_pages(size_t batches, size_t batch_bytes, size_t page_bytes, bool s
   return std::min(limit, (batches + 1) * round_up(batch_bytes, page_bytes)) / page_bytes;
 }
 
+std::shared_ptr<PinnableMemory> memory_for_ring(const LoaderOptions& options, size_t bytes) {
+  return options.shared_cache ? options.shared_cache->ring_memory(bytes)
+                              : std::make_shared<PinnableMemory>(bytes);
+}
+
 }  // namespace
 
 Contents::Contents(const Dataset& dataset, const LoaderOptions& options, Split split,
@@ -81,15 +87,15 @@ Ring::Ring(const LoaderOptions& options, const Contents& contents, bool sizes_va
                                     expected_batch_bytes(options, contents, sizes_vary),
                                     page_bytes_, sizes_vary)),
       spare_pages_(std::min<size_t>(page_count_ / 4, 4)),
-      memory_(batch_count_ * head_bytes_ + page_count_ * page_bytes_),
+      memory_(memory_for_ring(options, batch_count_ * head_bytes_ + page_count_ * page_bytes_)),
       free_count_(page_count_) {
   for (size_t page = page_count_; page-- > 0;) {
-    free_.push_back(memory_.data() + batch_count_ * head_bytes_ + page * page_bytes_);
+    free_.push_back(memory_->data() + batch_count_ * head_bytes_ + page * page_bytes_);
   }
 }
 
 void Ring::assign_head(HostBatch& batch, size_t number) const {
-  batch.head = memory_.data() + number * head_bytes_;
+  batch.head = memory_->data() + number * head_bytes_;
   batch.head_bytes = lay_out(options_, contents_, batch.head, batch);
 }
 

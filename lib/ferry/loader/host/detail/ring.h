@@ -2,7 +2,6 @@
 
 #include <atomic>
 #include <mutex>
-#include <span>
 #include <vector>
 
 #include <ferry/data/dataset.h>
@@ -36,7 +35,7 @@ class Ring {
   // The bytes of each batch's head.
   static size_t head_bytes(const LoaderOptions& options, const Contents& contents);
 
-  std::span<uint8_t> memory() const { return {memory_.data(), memory_.size()}; }
+  PinnableMemory& memory() const { return *memory_; }
   size_t batch_count() const { return batch_count_; }
   void assign_head(HostBatch& batch, size_t number) const;
 
@@ -67,7 +66,7 @@ class Ring {
   const size_t page_bytes_;
   const size_t page_count_;
   const size_t spare_pages_;
-  const MappedMemory memory_;
+  const std::shared_ptr<PinnableMemory> memory_;
 
   std::mutex mutex_;
   std::vector<uint8_t*> free_;
