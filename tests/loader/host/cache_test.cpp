@@ -3,6 +3,7 @@
 #include <thread>
 
 #include <ferry/base/stopwatch.h>
+#include <ferry/loader/host/shared_cache.h>
 #include <ferry/platform/cache_store.h>
 
 #include "loader/host/consumer.h"
@@ -51,6 +52,28 @@ void flip_bit(const fs::path& path, int offset) {
 }
 
 }  // namespace
+
+TEST_CASE("a loader that inherits samples and a used ring gives the same batches") {
+  const auto data = noise(24, 20, 50);
+  LoaderOptions options = fitted_options(8, 16, Crop::random_resized);
+  options.cache = PixelCache::ram;
+  const std::vector<Taken> expected = run_epochs(data, options, 2);
+  options.shared_cache = std::make_shared<detail::SharedCache>();
+  data->reads = 0;
+  for (int trial = 0; trial < 3; ++trial) CHECK(run_epochs(data, options, 2) == expected);
+  CHECK(data->reads == 24);
+}
+
+TEST_CASE("a ring is lent again only when it is idle, and idle rings of other sizes are freed") {
+  detail::SharedCache cache;
+  auto first = cache.ring_memory(4096);
+  const std::weak_ptr watched = first;
+  CHECK(cache.ring_memory(4096) != first);
+  first.reset();
+  CHECK(cache.ring_memory(4096) == watched.lock());
+  CHECK(cache.ring_memory(8192)->size() == 8192);
+  CHECK(watched.expired());
+}
 
 TEST_CASE("every cache mode gives the same batches, and reads each sample once") {
   const auto data = noise(32, 20, 200);
