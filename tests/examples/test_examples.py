@@ -122,7 +122,9 @@ def test_own_task_gets_the_report_eval_predict_and_export(run, tmp_path):
     summary = json.loads((tmp_path / "run/summary.json").read_text())
     assert summary["val_grades_off"] < 0.5
     report = (tmp_path / "run/report.html").read_text()
-    assert "Validation grades_off" in report and report.count("<img") == 16
+    worst_predictions, heat_maps = 16, 8
+    assert "Validation grades_off" in report
+    assert report.count("<img") == worst_predictions + heat_maps
     measured = json.loads(program("eval", "run", "--json", cpu=True).stdout)
     assert measured["val_grades_off"] == pytest.approx(summary["val_grades_off"])
     assert "needs task=ordinal" in run("ferry", "eval", "run", code=2).stderr
