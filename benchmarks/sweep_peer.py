@@ -14,6 +14,7 @@ import math
 import os
 import statistics
 import time
+from typing import TypeAlias
 
 STARTED = time.perf_counter()
 
@@ -25,7 +26,7 @@ from torchvision import transforms  # noqa: E402
 from torchvision.datasets import ImageFolder  # noqa: E402
 
 DEVICE = "cuda" if torch.cuda.is_available() else "cpu"
-Loader = DataLoader[tuple[torch.Tensor, int]]
+Loader: TypeAlias = DataLoader[tuple[torch.Tensor, int]]
 
 
 def folder(root: str, *crops: object) -> ImageFolder:
@@ -80,7 +81,7 @@ def trial(net: torch.nn.Module, train: Loader, val: Loader, lr: float, epochs: i
         net.eval()
         with torch.no_grad():
             right = [logits(images).argmax(1).cpu().eq(labels) for images, labels in val]
-    return torch.cat(right).double().mean().item()
+    return float(torch.cat(right).double().mean())
 
 
 def main() -> None:

@@ -142,6 +142,12 @@ TEST_CASE("every model takes odd sizes and channel counts, and trains all its we
   }
 }
 
+TEST_CASE("BERT is not listed with the image models, and says so when it is given images") {
+  CHECK(std::ranges::count(model_names(), "bert") == 0);
+  CHECK_THROWS_WITH(make_model({.name = "bert"}, {.classes = 2}).forward(at::zeros({1, 3, 8, 8})),
+                    Catch::Contains("this model reads texts"));
+}
+
 TEST_CASE("checkpointing changes no gradient, with stochastic depth and frozen layers") {
   const auto [name, frozen] = GENERATE(std::pair{"convnext_tiny", "stages.0"},
                                        std::pair{"vit_tiny_patch16_224", "blocks.1"},

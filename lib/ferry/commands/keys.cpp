@@ -9,6 +9,7 @@
 #include <ferry/base/text.h>
 #include <ferry/commands/commands.h>
 #include <ferry/experiment/settings.h>
+#include <ferry/models/entry.h>
 #include <ferry/platform/windows_path.h>
 
 namespace ferry::cli {
@@ -66,7 +67,7 @@ std::string guide_to_configs() {
                         comment.substr(std::min<size_t>(2, comment.size())));
   }
   return text + "\nModels, for model.name:\n" +
-         wrapped(join(model_names()) + "; or auto, exported or torchscript", 2) +
+         wrapped(join(all_model_names()) + "; or auto, exported or torchscript", 2) +
          "\n`ferry keys` prints every key with its meaning and default, and `ferry keys augment` "
          "those of one section.\n";
 }

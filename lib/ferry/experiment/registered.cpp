@@ -172,7 +172,7 @@ bool is_known_name(const std::string& key, const std::string& name) {
   std::vector<std::string> names = key == "task"        ? task_types().names()
                                    : key == "loss.name" ? losses().choices()
                                    : key == "data.name" ? datasets().choices()
-                                                        : model_names();
+                                                        : all_model_names();
   for (const std::string& task : task_types().names()) {
     const std::vector<std::string>& own = task_types().at(task)->traits.loss_names;
     if (key == "loss.name") names.insert(names.end(), own.begin(), own.end());

@@ -106,7 +106,8 @@ std::string bench_step(const Config& config, const StepBenchOptions& options) {
                  {.device = device,
                   .precision = settings.train.precision,
                   .cuda_graph = graph,
-                  .split_batches = settings.train.split_batches == true});
+                  .split_batches = settings.train.split_batches == true,
+                  .backs_up_on_host = true});
   const double rate = settings.source.text ? *settings.optimizer.lr : kRate;
   const auto train = [&] { step.run(make_batches(), rate); };
   repeat(kWarmUpSteps, device, train);

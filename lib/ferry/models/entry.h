@@ -67,6 +67,9 @@ using ModelTable = std::map<std::string, ModelEntry>;
 // An unknown name is an InputError.
 const ModelEntry& model_entry(const std::string& name);
 
+// Returns what `model_names` does, and the text models too.
+std::vector<std::string> all_model_names();
+
 // Returns whether the name is kModelOfWeights, and no registered model's.
 bool follows_weights(const std::string& name);
 

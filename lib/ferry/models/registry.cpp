@@ -72,11 +72,18 @@ bool follows_weights(const std::string& name) {
   return name == kModelOfWeights && model_entry(name).is_built_in;
 }
 
-std::vector<std::string> model_names() {
+std::vector<std::string> all_model_names() {
   std::vector<std::string> names = models().names();
   std::erase_if(names, [](const std::string& name) {
     return follows_weights(name) || model_entry(name).has_file;
   });
+  return names;
+}
+
+// Programs written against the first release give images to every model in this list.
+std::vector<std::string> model_names() {
+  std::vector<std::string> names = all_model_names();
+  std::erase_if(names, [](const std::string& name) { return model_entry(name).reads_text; });
   return names;
 }
 

@@ -59,7 +59,7 @@ void register_model(const std::string& name, ModelKind kind, Make make) {
   detail::add_model(name, kind, detail::recipe_of<Model, ModelShape, Options>(std::move(make)));
 }
 
-/// Returns the names of the built-in and the registered models, in alphabetical order.
+/// Returns the names of the built-in image models and the registered models, in alphabetical order.
 std::vector<std::string> model_names();
 
 /// Returns the kind of the model with that name.

@@ -38,14 +38,14 @@ at::Tensor activation_maps(const Model& model, const Batch& batch, at::Tensor& c
       .cpu();
 }
 
-// Cold parts are dimmed, and warm ones go from red to yellow. `heat` is 1 x H x W, from 0 to 1.
+// Cold parts are dimmed, and warm ones go from red to yellow. `heat` is from 0 to 1.
 at::Tensor tinted(const at::Tensor& pixels, const at::Tensor& heat) {
   const at::Tensor colours = heat.mul(at::tensor({3.0F, 2.0F, 0.0F}).view({3, 1, 1}))
                                  .sub(at::tensor({0.0F, 1.0F, 0.0F}).view({3, 1, 1}));
   return pixels.lerp(colours.clamp(0, 1).mul(255), 0.45)
       .round()
       .to(at::kByte)
-      .permute({1, 2, 0})
+      .permute({0, 2, 3, 1})
       .contiguous();
 }
 
@@ -75,12 +75,12 @@ std::vector<std::string> draw_heat_maps(const std::vector<Model>& models, const 
   };
   const std::array size{fitted(batch.inputs.size(2)), fitted(batch.inputs.size(3))};
   maps = at::upsample_bilinear2d(maps, size, /*align_corners=*/false);
+  // A whole batch at a time, since threads would wait for each other at every small operator.
+  const at::Tensor pixels =
+      pixels_of(batch.inputs.cpu().transpose(0, 1), options).permute({0, 3, 1, 2}).to(at::kFloat);
+  const at::Tensor heat = maps.div(maps.amax({2, 3}, /*keepdim=*/true)).nan_to_num();
   std::vector<std::string> pictures;
-  for (int64_t row = 0; row < batch.size(); ++row) {
-    const at::Tensor pixels =
-        pixels_of(batch.inputs[row].cpu(), options).permute({2, 0, 1}).to(at::kFloat);
-    const at::Tensor picture =
-        tinted(at::adaptive_avg_pool2d(pixels, size), maps[row].div(maps[row].max()).nan_to_num());
+  for (const at::Tensor& picture : tinted(at::adaptive_avg_pool2d(pixels, size), heat).unbind()) {
     pictures.push_back(encode_png(view_of(picture)));
   }
   return pictures;

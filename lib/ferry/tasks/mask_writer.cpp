@@ -118,7 +118,7 @@ at::Tensor pixels_of(const at::Tensor& input, const LoaderOptions& options) {
     plane = plane.to(at::kFloat).mul(level(*options.std)).add_(level(*options.mean));
     plane = plane.round_().clamp_(0, 255).to(at::kByte);
   }
-  return at::stack(planes, 2);
+  return at::stack(planes, -1);
 }
 
 ImageView view_of(const at::Tensor& pixels) {

@@ -8,7 +8,7 @@ namespace ferry {
 
 PredictionWriter make_mask_writer(const PredictionJob& job);
 
-// Turns one C x H x W input, normalised or still of bytes, into H x W x 3 bytes.
+// Turns a C x ... x W input, normalised or still of bytes, into ... x W x 3 bytes.
 at::Tensor pixels_of(const at::Tensor& input, const LoaderOptions& options);
 
 // Both take contiguous tensors of bytes on the host.

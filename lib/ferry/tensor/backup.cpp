@@ -23,8 +23,8 @@ std::optional<at::Device> gpu_with_room_for(const NamedTensors& tensors) {
 
 }  // namespace
 
-Backup::Backup(const NamedTensors& tensors) {
-  const bool stays = gpu_with_room_for(tensors).has_value();
+Backup::Backup(const NamedTensors& tensors, bool always_on_host) {
+  const bool stays = !always_on_host && gpu_with_room_for(tensors);
   for (const auto& [name, tensor] : tensors) {
     at::Tensor& copy = copies_.emplace_back();
     if (!tensor.defined()) continue;

@@ -12,7 +12,7 @@ namespace ferry {
 // of room, which is far faster, and otherwise it is kept on the host.
 class Backup {
  public:
-  explicit Backup(const NamedTensors& tensors);
+  explicit Backup(const NamedTensors& tensors, bool always_on_host = false);
 
   // Takes the same tensors in the same order. They may have moved to another device.
   void restore(const NamedTensors& tensors) const;

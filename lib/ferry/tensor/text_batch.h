@@ -2,6 +2,7 @@
 
 #include <ATen/ops/empty.h>
 
+#include <ferry/base/error.h>
 #include <ferry/tensor/batch.h>
 
 namespace ferry {
@@ -19,8 +20,11 @@ struct TextInputs {
   // `room` is the second size of an empty tensor, which a slice of the batch leaves as it is.
   static TextInputs of(const Batch& batch) {
     const std::vector<at::Tensor>& more = batch.more_inputs;
-    return {batch.inputs, more.at(0), more.at(1),
-            std::min(more.at(2).size(1), batch.inputs.numel())};
+    if (more.size() != 3) {
+      throw InputError("this model reads texts, and the batch is not one of Ferry's text batches",
+                       "train it with --config bert.yaml on a table, or choose another model");
+    }
+    return {batch.inputs, more[0], more[1], std::min(more[2].size(1), batch.inputs.numel())};
   }
 
   Batch with_targets(at::Tensor targets) const {

@@ -162,7 +162,7 @@ void TrainStep::prepare(const Batches& batches) {
 }
 
 TrainStep::SavedState TrainStep::save_state() const {
-  return {Backup(state()), snapshot_generators(options_.device)};
+  return {Backup(state(), options_.backs_up_on_host), snapshot_generators(options_.device)};
 }
 
 void TrainStep::return_to(const SavedState& saved) {

@@ -22,6 +22,8 @@ struct StepOptions {
   Group group;
   // As in TrainOptions.
   bool split_batches = false;
+  // Keeps the state that warming up must undo off the GPU, so that its peak is the step's alone.
+  bool backs_up_on_host = false;
 };
 
 // Forward, loss, backward, scaler and optimizer for a model that is on its device: on a GPU,

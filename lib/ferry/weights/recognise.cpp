@@ -12,7 +12,7 @@
 namespace ferry {
 namespace {
 
-bool is_model(const std::string& name) { return std::ranges::count(model_names(), name) > 0; }
+bool is_model(const std::string& name) { return std::ranges::count(all_model_names(), name) > 0; }
 
 // timm has other names for a ViT that was trained by another recipe, or at another size.
 std::string without_recipe(std::string name) {
@@ -51,7 +51,7 @@ std::string recognise_model(const RawTensors& tensors) {
     });
     return (found == standard.end() ? 0 : found->second.shape[0]) == mark.second;
   };
-  for (const std::string& name : model_names()) {
+  for (const std::string& name : all_model_names()) {
     const auto& signature = model_entry(name).signature;
     if (!signature.empty() && std::ranges::all_of(signature, fits)) return name;
   }

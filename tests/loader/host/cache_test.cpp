@@ -69,8 +69,9 @@ TEST_CASE("a ring is lent again only when it is idle, and idle rings of other si
   auto first = cache.ring_memory(4096);
   const std::weak_ptr watched = first;
   CHECK(cache.ring_memory(4096) != first);
+  const auto* address = first.get();
   first.reset();
-  CHECK(cache.ring_memory(4096) == watched.lock());
+  CHECK(cache.ring_memory(4096).get() == address);
   CHECK(cache.ring_memory(8192)->size() == 8192);
   CHECK(watched.expired());
 }
