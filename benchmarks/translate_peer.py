@@ -104,7 +104,6 @@ def train(net: Translator, sources: Tensor, targets: Tensor, epochs: int, device
             schedule.step()
 
 
-@torch.no_grad()
 def translate(net: Translator, source: Tensor) -> list[list[int]]:
     written = source.new_full((len(source), 1), START)
     while written.size(1) < LONGEST and not written.eq(END).any(1).all():
@@ -121,10 +120,13 @@ def main() -> None:
     source_words, target_words = vocabulary(sources), vocabulary(targets)
     device = "cuda" if torch.cuda.is_available() else "cpu"
     torch.manual_seed(0)
+    # cuDNN's attention builds a plan for each pair of lengths, and the batches have hundreds.
+    torch.backends.cuda.enable_cudnn_sdp(False)
     net = Translator(len(source_words), len(target_words)).to(device)
     start = time.perf_counter()
     train(net, encode(sources, source_words), encode(targets, target_words), args.epochs, device)
     print(f"trained in {time.perf_counter() - start:.1f} s", file=sys.stderr)
+    torch.set_grad_enabled(False)
     for part in encode(unseen, source_words).split(100):
         for row in translate(net.eval(), trimmed(part, device)):
             print("".join(target_words[word] for word in row).removeprefix(" "))

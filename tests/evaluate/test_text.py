@@ -212,6 +212,8 @@ def test_each_way_to_save_a_table_gives_the_same_weights(train, tmp_path):
     (data / "glue.tsv").write_text(
         "sentence\tlabel\n" + "".join(f"{row['text']}\t{row['label']}\n" for row in rows), "utf-8"
     )
+    plain = write_csv(data / "titled.csv", rows)
+    plain.write_bytes(b"Reviews of 2026,\r\n,\r\n# Exported on Monday\r\n" + plain.read_bytes())
     (data / "lines.jsonl").write_text("".join(json.dumps(row) + "\n" for row in rows) + "\n")
     train("clean", "train.max_steps=5")
     for file in sorted(data.iterdir()):
@@ -224,6 +226,16 @@ def test_a_resumed_run_equals_an_unbroken_one(train, tmp_path):
     train("broken", "train.max_steps=27")
     train("broken", "--resume")
     assert weights(tmp_path / "broken") == weights(tmp_path / "unbroken")
+
+
+def test_empty_texts_get_a_warning_and_an_empty_column_an_error(train, tmp_path):
+    rows = make_rows(200)
+    rows[3]["text"] = rows[9]["text"] = ""
+    file = write_csv(tmp_path / "data/gaps.csv", rows)
+    log = train("some", f"data.root={file}", "train.max_steps=1")
+    assert "gaps.csv:5 has no text, and is used as it is. Rows with no text: 2" in log
+    write_csv(file, [row | {"text": ""} for row in rows])
+    assert "gaps.csv has no text in `text`" in train("all", f"data.root={file}", status=2)
 
 
 def test_it_says_how_many_texts_were_cut(train):

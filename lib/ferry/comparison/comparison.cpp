@@ -114,6 +114,7 @@ Difference difference_between(const Comparison& comparison, const Setting& best,
       std::ranges::all_of(pairs, [](const auto& pair) { return pair.second.size() == 2; });
   if (are_paired) {
     std::vector<double> differences;
+    differences.reserve(pairs.size());
     for (const auto& [name, pair] : pairs) differences.push_back(pair[0] + pair[1]);
     return {mean_of(differences), variance_of_mean(differences, folds), count - 1,
             folds > 1 ? "paired t-test, corrected for folds" : "paired t-test"};

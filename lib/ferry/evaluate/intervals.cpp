@@ -84,6 +84,7 @@ report::Intervals IntervalCollector::intervals(const Metrics& metrics) const {
   report::Intervals result{.unit = has_groups_ ? "groups" : "samples", .count = units_};
   if (metrics_.size() < 2) return result;
   std::vector<std::vector<at::Tensor>> states;
+  states.reserve(metrics_.size());
   for (const auto& [block, metric] : metrics_)
     states.push_back(metric->state().value_or(std::vector<at::Tensor>()));
   std::map<std::string, std::vector<double>> without_one;

@@ -46,6 +46,7 @@ void add_heat_maps(const RunParts& parts, const RunFolder& folder, report::Findi
       "", worst->examples};
   section.examples.resize(std::min(section.examples.size(), kHeatMapsInReport));
   std::vector<int64_t> chosen;
+  chosen.reserve(section.examples.size());
   for (const report::Example& example : section.examples) chosen.push_back(example.sample);
   settings.loader.cache = PixelCache::off;
   settings.loader.pin_memory = false;

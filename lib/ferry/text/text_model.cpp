@@ -21,7 +21,7 @@ Json json_of(const TextModelFiles& files, const char* name) {
 
 // Returns `otherwise` for a key that is absent or null.
 template <class T>
-T value_in(const Json& object, const char* key, T otherwise) {
+T value_in(const Json& object, const char* key, const T& otherwise) {
   return object.contains(key) && !object[key].is_null() ? object[key].get<T>() : otherwise;
 }
 

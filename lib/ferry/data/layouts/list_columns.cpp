@@ -15,8 +15,6 @@
 namespace ferry::detail {
 namespace {
 
-// How far down a title and notes may push the header.
-constexpr size_t kMostRowsBeforeData = 32;
 constexpr size_t kMostColumns = 4096;
 
 std::optional<size_t> file_heading(const Table& table, size_t row) {

@@ -12,6 +12,9 @@ namespace ferry::detail {
 
 constexpr const char* kFormatHint = "give it the header `file,label`, then a row for each image";
 
+// How far down a title and notes may push the header.
+constexpr size_t kMostRowsBeforeData = 32;
+
 struct Columns {
   std::optional<size_t> header;
   size_t first_row = 0;

@@ -14,7 +14,7 @@ namespace {
 
 constexpr size_t kTextRowsExamined = 1000;
 
-std::vector<size_t> texts_by_heading(const Table& table) {
+std::vector<size_t> texts_by_heading(const Table& table, size_t row) {
   constexpr std::array<std::array<std::string_view, 2>, 7> kPairs{{{"sentence1", "sentence2"},
                                                                    {"sentencea", "sentenceb"},
                                                                    {"text1", "text2"},
@@ -23,22 +23,22 @@ std::vector<size_t> texts_by_heading(const Table& table) {
                                                                    {"question1", "question2"},
                                                                    {"question", "sentence"}}};
   for (const auto& [first, second] : kPairs) {
-    const auto one = column_named(table, 0, {first});
-    const auto other = column_named(table, 0, {second});
+    const auto one = column_named(table, row, {first});
+    const auto other = column_named(table, row, {second});
     if (one && other) return {*one, *other};
   }
-  const auto single = column_named(table, 0,
+  const auto single = column_named(table, row,
                                    {"text", "sentence", "review", "content", "comment",
                                     "commenttext", "tweet", "message", "body", "document"});
   return single ? std::vector{*single} : std::vector<size_t>();
 }
 
 // Texts are mostly different from one another, and have spaces or letters outside ASCII.
-std::vector<size_t> texts_by_content(const Table& table) {
+std::vector<size_t> texts_by_content(const Table& table, size_t width) {
   const size_t rows = std::min(table.size(), kTextRowsExamined);
   const auto is_prose = [](unsigned char letter) { return letter == ' ' || letter >= 0x80; };
   std::vector<size_t> found;
-  for (size_t column = 0; column < table.width(0); ++column) {
+  for (size_t column = 0; column < width; ++column) {
     std::set<std::string_view> texts;
     for (size_t row = 0; row < rows; ++row) {
       const std::string_view cell = table.cell(row, column);
@@ -47,6 +47,14 @@ std::vector<size_t> texts_by_content(const Table& table) {
     if (3 * texts.size() > rows) found.push_back(column);
   }
   return found;
+}
+
+// Any line may be a text, so rows of one cell are a title only above a row that names the labels.
+size_t skip_title(const Table& table) {
+  for (size_t row = 0; row < std::min(table.size(), kMostRowsBeforeData); ++row) {
+    if (table.width(row) > 1) return label_heading(table, row) ? row : 0;
+  }
+  return 0;
 }
 
 // A heading is no number, and does not come again in its column.
@@ -72,12 +80,13 @@ Columns find_text_columns(const Table& table, const std::string& file,
   if (stated.size() > 2)
     throw InputError("data.text_columns names more than two columns",
                      "join some of them in the file");
-  std::vector<size_t> texts = texts_by_heading(table);
+  const size_t top = skip_title(table);
+  std::vector<size_t> texts = texts_by_heading(table, top);
   const bool names_heading = !stated.empty() && !stated_column(table, std::nullopt, stated[0]);
-  Columns columns{.width = table.width(0)};
-  if (names_heading || !texts.empty() || label_heading(table, 0) || !starts_with_data(table)) {
-    columns.header = 0;
-    columns.first_row = 1;
+  Columns columns{.width = table.width(top)};
+  if (names_heading || !texts.empty() || label_heading(table, top) || !starts_with_data(table)) {
+    columns.header = top;
+    columns.first_row = top + 1;
   }
   if (columns.first_row == table.size()) throw InputError(file + " has only a header", kHint);
 
@@ -86,7 +95,7 @@ Columns find_text_columns(const Table& table, const std::string& file,
     texts.push_back(require_column(table, file, columns, "data.text_columns", name));
   }
   if (texts.empty()) {
-    texts = texts_by_content(table);
+    texts = texts_by_content(table, columns.width);
     if (texts.empty()) {
       throw InputError(file + " has no column that looks like text",
                        "name that column `text`, or set data.text_columns");

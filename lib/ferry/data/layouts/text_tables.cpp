@@ -98,6 +98,21 @@ std::pair<Origin, uint32_t> open_training_table(const Root& root, const SourceOp
   return {std::move(origin), *table};
 }
 
+void check_for_empty_texts(const LabelList& list) {
+  // The two texts of a pair have a zero byte between them.
+  const auto is_empty = [](const LabelList::Row& row) {
+    return row.path.find_first_not_of('\0') == row.path.npos;
+  };
+  const int64_t count = std::ranges::count_if(list.rows, is_empty);
+  if (count == 0) return;
+  if (count == std::ssize(list.rows)) {
+    throw InputError(fmt::format("{} has no text in `{}`", list.file, join(list.text_columns)),
+                     "name the right column in data.text_columns");
+  }
+  log::warn(fmt::format("{}:{} has no text, and is used as it is. Rows with no text: {}", list.file,
+                        std::ranges::find_if(list.rows, is_empty)->line, human_count(count)));
+}
+
 void warn_of_shared_texts(const Texts& texts, const Layout& layout) {
   std::unordered_set<std::string_view> validated;
   for (const Sample& sample : layout.val) validated.insert(texts.text(sample.item));
@@ -127,6 +142,7 @@ std::pair<Origin, Layout> open_text_tables(const Root& root, const SourceOptions
   for (const auto& [list, samples] :
        {std::pair{&lists.train, &layout.train}, {&lists.val, &layout.val}}) {
     if (list->rows.empty()) continue;
+    check_for_empty_texts(*list);
     layout.other_files.push_back(*files.find(join_path(folder, name_of(list->file))));
     Labeller labeller(*list, layout);
     for (const LabelList::Row& row : list->rows) {
