@@ -47,6 +47,22 @@ def finish_binary(file: Path, run_path: Iterable[str], toolchain: Path) -> None:
             raise SetupError(f"{file.name} needs glibc {version}, more than the wheel's tag says")
 
 
+def unshare_symbols(file: Path, toolchain: Path) -> None:
+    """Makes the library's GNU_UNIQUE symbols weak, which patchelf cannot do.
+
+    A process has one copy of such a symbol, whatever the libraries are called. Two libstdc++ would
+    share the numbers of their locale facets, and `std::regex` would then call the wrong one.
+    """
+    symbol_bytes, info_offset, unique, weak = 24, 4, 10, 2
+    sections = output_of([conda.tool(toolchain, "objdump"), "--section-headers", file])
+    ((size, start),) = re.findall(r"\.dynsym +(\w+) +\w+ +\w+ +(\w+)", sections)
+    content = bytearray(file.read_bytes())
+    for at in range(int(start, 16) + info_offset, int(start, 16) + int(size, 16), symbol_bytes):
+        if content[at] >> 4 == unique:
+            content[at] = weak << 4 | content[at] & 0xF
+    file.write_bytes(content)
+
+
 def write_licences(folder: Path, libraries: Iterable[Path], toolchain: Path) -> None:
     carried = {str(library.relative_to(toolchain)) for library in libraries} | {"ssl/cacert.pem"}
     lines = []

@@ -18,6 +18,7 @@ from packing import (
     libraries_needed,
     pack,
     run,
+    unshare_symbols,
     write_licences,
     write_metadata,
 )
@@ -156,6 +157,7 @@ def fill_loader(contents: Path, tree: Tree, toolchain: Path, nanobind: Path, ver
         finish_binary(file, ["."], toolchain)
         run(toolchain / "bin/patchelf", "--set-soname", file.name, file)
         run(toolchain / "bin/patchelf", *renames, file)
+        unshare_symbols(file, toolchain)
     (package / "share/ferry").mkdir(parents=True)
     shutil.copy(toolchain / "ssl/cacert.pem", package / "share/ferry")
     fields = [

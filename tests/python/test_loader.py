@@ -204,6 +204,30 @@ def test_ctrl_c_ends_a_wait_and_other_threads_run_meanwhile(tmp_path):
     assert time.monotonic() - begun < 2
 
 
+@pytest.mark.parametrize(
+    "imports",
+    [
+        "ctypes.CDLL('libstdc++.so.6'); import ferry.lib._native",
+        "ctypes.CDLL('libstdc++.so.6', ctypes.RTLD_GLOBAL); import ferry.lib._native",
+        "import ferry.lib._native, torch",
+        "import torch, ferry.lib._native",
+    ],
+)
+def test_it_works_beside_another_libstdcxx(photos, imports):
+    # Opening the data matches regular expressions, and PyTorch's message formats a number.
+    script = f"""
+import ctypes; {imports}
+import torch
+print(len(next(iter(ferry.Loader({str(photos)!r}, 4, framework="numpy")))[0]))
+try:
+    torch.zeros(1234).view(5)
+except RuntimeError as error:
+    print(error)
+"""
+    done = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True)
+    assert done.stdout == "4\nshape '[5]' is invalid for input of size 1234\n", done.stderr
+
+
 def test_it_needs_no_torch_and_exits_in_mid_epoch(photos):
     script = f"""
 import sys, ferry
