@@ -1,6 +1,7 @@
 """The package `ferry`: the one in the build folder, unless a wheel of it is installed."""
 
 import os
+import signal
 import shutil
 import sys
 from pathlib import Path
@@ -19,6 +20,9 @@ os.environ.setdefault("OMP_NUM_THREADS", "1")
 NEEDS_GPU = pytest.mark.skipif(not shutil.which("nvidia-smi"), reason="no GPU")
 DEVICES = ["cpu", pytest.param("cuda", marks=NEEDS_GPU)]
 COLOURS = {"blue": (40, 60, 200), "green": (40, 200, 60), "red": (200, 60, 40)}
+
+# A shell's background job ignores Ctrl-C, which some tests send.
+signal.signal(signal.SIGINT, signal.default_int_handler)
 
 
 @pytest.fixture(autouse=True)
