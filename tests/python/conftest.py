@@ -1,8 +1,8 @@
 """The package `ferry`: the one in the build folder, unless a wheel of it is installed."""
 
 import os
-import signal
 import shutil
+import signal
 import sys
 from pathlib import Path
 
