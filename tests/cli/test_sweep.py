@@ -72,6 +72,22 @@ def test_each_trial_equals_its_run_alone_and_files_are_read_once(train, words, d
     )
 
 
+@pytest.mark.parametrize(
+    "more",
+    [
+        ["--vary", "optimizer.weight_decay=0,0.5", "--folds", "2", "optimizer.ema=0.9"],
+        ["--vary", "loss.label_smoothing=0,0.2", "--folds", "2"],
+        ["--folds", "3", "loss.balance=true"],
+    ],
+)
+def test_a_trial_takes_over_only_a_step_that_suits_it(train, words, tmp_path, more):
+    ferry(train, *words, *more, "device=auto", "train.deterministic=true", "--out", "sweep")
+    runs = [row["run"] for row in read_csv(tmp_path / "sweep/sweep.csv")]
+    for run in runs:
+        train("run.dir=" + run, config=f"sweep/{run}/config.yaml")
+    assert [train.weights(run) for run in runs] == [train.weights(f"sweep/{run}") for run in runs]
+
+
 def test_a_sweep_that_is_killed_ten_times_ends_the_same(train, words, tmp_path):
     words += [*GRID, "train.epochs=12", "train.checkpoint_every_steps=5"]
     ferry(train, *words, "--out", "unbroken")

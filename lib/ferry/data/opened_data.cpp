@@ -199,7 +199,8 @@ Source OpenedData::split(const SourceOptions& options) {
   log_summary(bundled ? "the bundled sample of MNIST" : source.root, origin_, layout);
   if (!layout.pixels && !std::exchange(is_staging_, true)) start_staging(origin_, layout);
   if (!bundled) check_layout(origin_, layout, options);
-  if (layout.is_held_out && options.group.empty()) warn_of_cut_groups(origin_, layout_, layout.val);
+  if (layout.is_held_out && options.group.empty() && may_have_groups_)
+    may_have_groups_ = warn_of_cut_groups(origin_, layout_, layout.val);
   source.fingerprint = fingerprint_of(origin_, layout);
   return source;
 }

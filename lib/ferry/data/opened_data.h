@@ -26,6 +26,7 @@ class OpenedData {
   std::shared_ptr<const Dataset> train_;
   std::shared_ptr<const Dataset> val_;
   bool is_staging_ = false;
+  bool may_have_groups_ = true;
 };
 
 }  // namespace ferry

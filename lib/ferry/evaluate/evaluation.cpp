@@ -113,12 +113,11 @@ Evaluation TrainedModel::evaluate() const {
 }
 
 void TrainedModel::judge(const std::shared_ptr<const Dataset>& samples,
-                         const std::filesystem::path& folder,
-                         std::shared_ptr<detail::SharedCache> cache,
+                         const std::filesystem::path& folder, SharedParts& shared,
                          const std::function<void(Judgement)>& take) const {
   Settings settings = settings_for_inputs();
-  settings.loader.shared_cache = std::move(cache);
-  Session session(*this, settings, samples);
+  settings.loader.shared_cache = shared.cache;
+  Session session(*this, settings, samples, &shared);
   Loaded& loaded = session.loaded;
   const TaskType& type = settings.task_type();
   const Samples batches = session.batches.samples();

@@ -136,10 +136,11 @@ void TrainedModel::require_one_run(const std::string& command) const {
 }
 
 TrainedModel::Session::Session(const TrainedModel& run, const Settings& settings,
-                               std::shared_ptr<const Dataset> samples)
+                               std::shared_ptr<const Dataset> samples, SharedParts* shared)
     : hardware(settings),
       batches(std::move(samples), settings, Split::validation, hardware),
-      loaded(run.load(on_hardware(resolve_without_data(run.settings_, run.classes_), hardware))) {
+      loaded(run.load(on_hardware(resolve_without_data(run.settings_, run.classes_), hardware),
+                      shared)) {
   hardware.wait_until_ready();
   stream.emplace(hardware.device());
   loaded.model.to(hardware.device());
@@ -191,10 +192,18 @@ void TrainedModel::keep_outside_inputs(const Destination& output) const {
   output.keep_outside("the model", settings_.model.file);
 }
 
-TrainedModel::Loaded TrainedModel::load(const ResolvedSettings& settings) const {
-  auto reading = std::async(std::launch::async, [this] { return read_safetensors(weights_); });
-  const Model model = make_model(settings.model, settings.shape);
-  const TensorFile saved = reading.get();
+std::shared_future<TensorFile> TrainedModel::start_reading() const {
+  if (reading_.valid()) return reading_;
+  return std::async(std::launch::async, [file = weights_] { return read_safetensors(file); });
+}
+
+TrainedModel::Loaded TrainedModel::load(const ResolvedSettings& settings,
+                                        SharedParts* shared) const {
+  const std::shared_future<TensorFile> reading = start_reading();
+  const std::optional<Model> spare =
+      shared != nullptr ? shared->spare_model(settings) : std::nullopt;
+  const Model model = spare ? *spare : make_model(settings.model, settings.shape);
+  const TensorFile& saved = reading.get();
   try {
     restore(model.state(), saved.tensors);
   } catch (const InputError& misfit) {

@@ -2,12 +2,15 @@
 
 #include <cmath>
 #include <filesystem>
+#include <future>
 #include <optional>
 #include <string>
 #include <vector>
 
 #include <ferry/experiment/resolve.h>
 #include <ferry/experiment/sample_batches.h>
+#include <ferry/experiment/shared_parts.h>
+#include <ferry/formats/safetensors.h>
 #include <ferry/image/image.h>
 #include <ferry/platform/overlap.h>
 
@@ -57,10 +60,12 @@ class TrainedModel {
   // Measures the model on the run's validation split, or on the data that `data.root` names.
   Evaluation evaluate() const;
 
+  // Starts to read the weights, so that they are there when they are needed.
+  void read_ahead() { reading_ = start_reading(); }
+
   // Passes on what it makes of each sample. Any pictures go into `folder`.
   void judge(const std::shared_ptr<const Dataset>& samples, const std::filesystem::path& folder,
-             std::shared_ptr<detail::SharedCache> cache,
-             const std::function<void(Judgement)>& take) const;
+             SharedParts& shared, const std::function<void(Judgement)>& take) const;
 
   // Writes the features that the last layer is given, for the samples under `paths`.
   Predictions embed(const std::vector<std::filesystem::path>& paths,
@@ -78,7 +83,7 @@ class TrainedModel {
 
  private:
   struct Loaded {
-    // On the CPU, in evaluation mode.
+    // In evaluation mode. It is on the CPU unless a sweep lent it.
     Model model;
     TaskSetup setup;
     Task task;
@@ -89,7 +94,7 @@ class TrainedModel {
   // The model on its device, with the batches of some samples.
   struct Session {
     Session(const TrainedModel& run, const Settings& settings,
-            std::shared_ptr<const Dataset> samples);
+            std::shared_ptr<const Dataset> samples, SharedParts* shared = nullptr);
 
     Hardware hardware;
     SampleBatches batches;
@@ -104,7 +109,8 @@ class TrainedModel {
   bool overrides(const std::string& key) const;
   void check_against_marker() const;
   void require_samples_and_known_outputs(const std::string& command) const;
-  Loaded load(const ResolvedSettings& settings) const;
+  std::shared_future<TensorFile> start_reading() const;
+  Loaded load(const ResolvedSettings& settings, SharedParts* shared = nullptr) const;
 
   std::filesystem::path run_;
   Epoch epoch_;
@@ -113,6 +119,7 @@ class TrainedModel {
   Settings settings_;
   std::vector<std::string> classes_;
   std::vector<TrainedModel> others_;
+  std::shared_future<TensorFile> reading_;
 };
 
 }  // namespace ferry

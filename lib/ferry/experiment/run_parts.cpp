@@ -64,7 +64,9 @@ std::shared_ptr<const Weights> first_weights(const Settings& asked, SharedParts*
       shared != nullptr ? shared->weights(asked) : open_weights(asked.weights, asked.model.name));
 }
 
-Model first_model(const ResolvedSettings& settings, const Weights* weights, SharedParts* shared) {
+// A model that is resumed lacks its first weights, so it is not kept for the next run.
+Model first_model(const ResolvedSettings& settings, const Weights* weights, bool has_checkpoint,
+                  SharedParts* shared) {
   const auto make = [&] {
     Model model = make_model(settings.model, settings.shape);
     if (weights != nullptr) {
@@ -74,19 +76,19 @@ Model first_model(const ResolvedSettings& settings, const Weights* weights, Shar
     model.freeze(settings.freeze);
     return model;
   };
-  return shared != nullptr ? shared->model(settings, make) : make();
+  if (shared != nullptr && has_checkpoint) shared->forget_model();
+  return shared != nullptr && !has_checkpoint ? shared->model(settings, make) : make();
 }
 
 }  // namespace
 
-// A model that is resumed lacks its first weights, so it is not kept for the next run.
 RunParts::RunParts(const Settings& asked, const Group& group, bool has_checkpoint,
                    SharedParts* shared)
     : hardware(asked, group),
       weights(has_checkpoint ? nullptr : first_weights(asked, shared)),
       data(asked, hardware, weights.get(), shared),
       seeded(hardware.device(), asked.seed),
-      model(first_model(data.settings, weights.get(), has_checkpoint ? nullptr : shared)) {
+      model(first_model(data.settings, weights.get(), has_checkpoint, shared)) {
   const ResolvedSettings& settings = data.settings;
   weights.reset();
   // The optimizer would find a wrong name too, but only once the run folder is there.

@@ -9,9 +9,26 @@
 #include <ferry/tensor/state.h>
 
 namespace ferry {
+namespace {
+
+FlatSettings model_key_of(const ResolvedSettings& settings) {
+  FlatSettings key = flat_settings(settings);
+  std::erase_if(key, [](const auto& entry) {
+    return !entry.first.starts_with("model.") &&
+           !is_one_of(entry.first, {"seed", "device", "data.image_size", "data.channels"});
+  });
+  key["outputs"] =
+      c10::str(settings.shape.classes, settings.model.channels_last, join(settings.classes));
+  return key;
+}
+
+}  // namespace
 
 Source SharedParts::open(const Settings& asked) {
-  if (asked.dataset.is_chosen()) return open_samples(asked);
+  if (asked.dataset.is_chosen()) {
+    is_data_checked_ = false;
+    return open_samples(asked);
+  }
   SourceOptions options = asked.source;
   FlatSettings key = write_flat([&](Keys& keys) { declare(keys, options); });
   for (const char* of_split : {"val_fraction", "val_every_class", "split_seed", "folds", "fold"})
@@ -20,11 +37,17 @@ Source SharedParts::open(const Settings& asked) {
   if (!data_ || key != data_key_) {
     cache->clear();
     data_.reset();
+    is_data_checked_ = false;
     if (!options.root.empty()) keep_cache_outside("the dataset", user_path(options.root));
     data_.emplace(options);
     data_key_ = key;
   }
   return data_->split(options);
+}
+
+void SharedParts::check_data_once(const std::function<void()>& check) {
+  if (!is_data_checked_) check();
+  is_data_checked_ = true;
 }
 
 const Weights& SharedParts::weights(const Settings& asked) {
@@ -36,13 +59,7 @@ const Weights& SharedParts::weights(const Settings& asked) {
 }
 
 Model SharedParts::model(const ResolvedSettings& settings, const std::function<Model()>& make) {
-  FlatSettings key = flat_settings(settings);
-  std::erase_if(key, [](const auto& entry) {
-    return !entry.first.starts_with("model.") &&
-           !is_one_of(entry.first, {"seed", "device", "data.image_size", "data.channels"});
-  });
-  key["outputs"] =
-      c10::str(settings.shape.classes, settings.model.channels_last, join(settings.classes));
+  const FlatSettings key = model_key_of(settings);
   if (start_ && start_->key == key) {
     start_->state.restore(start_->model.state());
     restore_generators(at::kCPU, start_->generators);
@@ -57,6 +74,28 @@ Model SharedParts::model(const ResolvedSettings& settings, const std::function<M
     start_ = {key, model, Backup(model.state()), snapshot_generators(at::kCPU)};
   }
   return model;
+}
+
+std::shared_ptr<TrainStep>* SharedParts::step(const ResolvedSettings& settings) {
+  if (!start_) return nullptr;
+  // A step is given its batches and its rate. Whatever else differs may have gone into its graph.
+  FlatSettings key = flat_settings(settings);
+  std::erase_if(key, [](const auto& entry) {
+    return entry.first.starts_with("schedule.") ||
+           is_one_of(entry.first, {"run.dir", "optimizer.lr", "train.epochs", "data.fold",
+                                   "data.split_seed", "data.mean", "data.std"});
+  });
+  if (std::exchange(start_->step_key, key) != key) start_->step.reset();
+  // The user's own loss may have state that Ferry cannot see.
+  const bool is_built_in =
+      settings.task_type().traits.is_built_in && !settings.task_options.has_registered_loss;
+  return is_built_in && !settings.linear_probe ? &start_->step : nullptr;
+}
+
+std::optional<Model> SharedParts::spare_model(const ResolvedSettings& settings) {
+  if (!start_) return std::nullopt;
+  start_->step.reset();
+  return start_->key == model_key_of(settings) ? std::optional(start_->model) : std::nullopt;
 }
 
 bool SharedParts::release() {

@@ -177,7 +177,12 @@ FinishRun train_run(const RunRequest& request, std::filesystem::path& run_folder
   std::optional<RunParts> parts;
   ranks.together([&] {
     parts.emplace(resumed.value_or(asked), group, resumed.has_value(), request.shared);
-    if (writes) keep_outside_samples(destination_of(run_options), parts->data.source);
+    if (!writes) return;
+    const auto check = [&] {
+      keep_outside_samples(destination_of(run_options), parts->data.source);
+    };
+    // The trials of a sweep lie side by side.
+    request.shared != nullptr ? request.shared->check_data_once(check) : check();
   });
   const RunData& data = parts->data;
   const Source& source = data.source;
@@ -248,7 +253,8 @@ FinishRun train_run(const RunRequest& request, std::filesystem::path& run_folder
   }
   try {
     summary.metrics.merge(
-        trainer.fit(parts->train(), parts->val(), folder ? &*folder : nullptr, observer.get()));
+        trainer.fit(parts->train(), parts->val(), folder ? &*folder : nullptr, observer.get(),
+                    request.shared != nullptr ? request.shared->step(settings) : nullptr));
   } catch (const std::exception& failure) {
     // The caller reports it, but by then train.log is closed.
     log::debug(failure.what());

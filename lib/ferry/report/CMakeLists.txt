@@ -1,1 +1,1 @@
-ferry_module(report USES formats image run LINKS ferry::crypto nlohmann_json::nlohmann_json)
+ferry_module(report USES formats image platform run LINKS ferry::crypto nlohmann_json::nlohmann_json)

@@ -102,6 +102,7 @@ TrainedModel ensemble_of(const std::vector<const Trial*>& trials, const SweepPla
     overrides.push_back(key + "=" + asked[key]);
   }
   TrainedModel model(folder.path_of(*trials[0]), TrainedModel::Epoch::last, overrides);
+  model.read_ahead();
   for (size_t at = 1; at < trials.size(); ++at)
     model.add_member({folder.path_of(*trials[at]), TrainedModel::Epoch::last, overrides});
   return model;
@@ -113,11 +114,16 @@ void write_out_of_fold(const SweepPlan& plan, const std::vector<const Trial*>& t
                        const SweepFolder& folder, SharedParts& shared) {
   std::optional<PredictionTable> table;
   std::vector<Suspect> suspects;
-  for (int fold = 0; fold < plan.folds; ++fold) {
+  const auto members_of = [&](int fold) {
     std::vector<const Trial*> members = trials;
     std::erase_if(members, [&](const Trial* trial) {
       return trial->changes.at("data.fold") != std::to_string(fold);
     });
+    return members;
+  };
+  TrainedModel next = ensemble_of(members_of(0), plan, folder);
+  for (int fold = 0; fold < plan.folds; ++fold) {
+    const std::vector<const Trial*> members = members_of(fold);
     const Settings asked = plan.settings_of(*members.at(0));
     const Source source = shared.open(asked);
     if (folder.record_of(*members[0]).setting("dataset.names_and_labels") !=
@@ -126,7 +132,8 @@ void write_out_of_fold(const SweepPlan& plan, const std::vector<const Trial*>& t
                            folder.path_of(*members[0]).string() + " was trained",
                        "for the data as it is now, give --out another folder");
     }
-    const TrainedModel model = ensemble_of(members, plan, folder);
+    const TrainedModel model = next;
+    if (fold + 1 < plan.folds) next = ensemble_of(members_of(fold + 1), plan, folder);
     const SampleCells labels(source, asked.source.target);
     const std::vector<std::string> predicted = model.columns();
     std::vector<std::string> columns = labels.columns();
@@ -134,7 +141,7 @@ void write_out_of_fold(const SweepPlan& plan, const std::vector<const Trial*>& t
     if (!table) table.emplace(folder.directory().path() / "out_of_fold.csv", columns);
 
     model.judge(source.val, folder.directory().path() / "out_of_fold" / fmt::format("fold{}", fold),
-                shared.cache, [&](Judgement judgement) {
+                shared, [&](Judgement judgement) {
                   const uint32_t sample = judgement.example.sample =
                       place_in_whole(*source.val, judgement.example.sample);
                   const std::string name = labels.samples()->name(sample);

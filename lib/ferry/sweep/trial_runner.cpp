@@ -3,6 +3,7 @@
 #include <c10/util/ScopeExit.h>
 #include <fmt/core.h>
 
+#include <deque>
 #include <future>
 #include <set>
 
@@ -21,6 +22,9 @@ using Status = RunRecord::Status;
 
 // With fewer earlier settings, their median says little.
 constexpr size_t kFewestToPrune = 3;
+
+// Each holds a checkpoint in memory until it is written.
+constexpr size_t kMostEndings = 2;
 
 double best_so_far(const std::vector<Metrics>& history, size_t epochs, const Figure& score) {
   double best = -HUGE_VAL;
@@ -58,15 +62,16 @@ class TrialRunner {
     for (const Trial& trial : plan_.trials) {
       throw_if_stopped();
       // Pruning reads the results of the trials before.
-      if (plan_.options.prunes) finish_last();
+      if (plan_.options.prunes) finish_all();
       std::optional<FileLock> claim = folder_.claim(trial);
       if (!claim || folder_.record_of(trial).status != Status::unfinished) continue;
       std::future<Summary> ending = train(trial);
-      finish_last();
-      last_.emplace(&trial, std::move(*claim), std::move(ending));
+      while (!endings_.empty() && (endings_.size() == kMostEndings || endings_.front().is_over()))
+        finish_oldest();
+      endings_.emplace_back(&trial, std::move(*claim), std::move(ending));
       shared_.cache->drop_unused();
     }
-    finish_last();
+    finish_all();
   }
 
  private:
@@ -74,6 +79,11 @@ class TrialRunner {
   struct Ending {
     Ending(const Trial* trial, FileLock claim, std::future<Summary> summary)
         : trial(trial), claim(std::move(claim)), summary(std::move(summary)) {}
+
+    bool is_over() const {
+      return !summary.valid() ||
+             summary.wait_for(std::chrono::seconds(0)) == std::future_status::ready;
+    }
 
     const Trial* trial;
     FileLock claim;
@@ -126,13 +136,17 @@ class TrialRunner {
     }
   }
 
-  void finish_last() {
-    if (!last_) return;
-    const auto forget = c10::make_scope_exit([this] { last_.reset(); });
-    const Trial& trial = *last_->trial;
+  void finish_all() {
+    while (!endings_.empty()) finish_oldest();
+  }
+
+  void finish_oldest() {
+    const auto forget = c10::make_scope_exit([this] { endings_.pop_front(); });
+    Ending& ending = endings_.front();
+    const Trial& trial = *ending.trial;
     std::string outcome;
-    if (last_->summary.valid()) {
-      Summary summary = last_->summary.get();
+    if (ending.summary.valid()) {
+      Summary summary = ending.summary.get();
       for (const std::string& warning : summary.warnings) {
         if (warned_.insert(warning).second) log::warn(warning);
       }
@@ -153,7 +167,7 @@ class TrialRunner {
   const std::string device_;
   const int jobs_;
   std::set<std::string> warned_;
-  std::optional<Ending> last_;
+  std::deque<Ending> endings_;
 };
 
 }  // namespace

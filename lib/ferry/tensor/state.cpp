@@ -1,6 +1,7 @@
 #include <ferry/tensor/state.h>
 
 #include <ATen/Context.h>
+#include <ATen/ops/_foreach_norm.h>
 #include <ATen/ops/empty.h>
 #include <ATen/ops/stack.h>
 #include <c10/core/GradMode.h>
@@ -28,11 +29,27 @@ constexpr std::array<std::pair<const char*, at::ScalarType>, 13> kTypes{{{"F64",
                                                                          {"U8", at::kByte},
                                                                          {"BOOL", at::kBool}}};
 
+// A copy into pageable memory would hold the driver's lock, and so stall the thread that trains.
+void download(const at::Tensor& tensor, void* target) {
+  constexpr int64_t kBytesAtOnce = 4 << 20;
+  const at::Tensor bytes = tensor.contiguous().view(-1).view(at::kByte);
+  const at::Tensor pinned = at::empty(kBytesAtOnce, at::dtype(at::kByte).pinned_memory(true));
+  for (int64_t done = 0; done < bytes.numel(); done += kBytesAtOnce) {
+    const at::Tensor part = bytes.slice(0, done, done + kBytesAtOnce);
+    pinned.narrow(0, 0, part.numel()).copy_(part);
+    std::memcpy(static_cast<char*>(target) + done, pinned.const_data_ptr(), part.numel());
+  }
+}
+
 RawTensor raw_copy(const std::string& name, const at::Tensor& tensor) {
   for (const auto& [spelling, type] : kTypes) {
     if (type != tensor.scalar_type()) continue;
     const auto host = std::make_shared<at::Tensor>(at::empty(tensor.sizes(), type));
-    host->copy_(tensor.detach());
+    if (tensor.is_cuda() && tensor.numel() > 1) {
+      download(tensor.detach(), host->data_ptr());
+    } else {
+      host->copy_(tensor.detach());
+    }
     return {.dtype = spelling,
             .shape = tensor.sizes().vec(),
             .bytes = {static_cast<const char*>(host->const_data_ptr()), host->nbytes()},
@@ -91,11 +108,12 @@ void restore(const NamedTensors& tensors, const RawTensors& saved, const std::st
 }
 
 bool has_nan(const NamedTensors& tensors) {
-  std::vector<at::Tensor> flags;
+  std::vector<at::Tensor> floats;
   for (const auto& [name, tensor] : tensors) {
-    if (tensor.defined() && tensor.is_floating_point()) flags.push_back(tensor.isnan().any());
+    if (tensor.defined() && tensor.is_floating_point()) floats.push_back(tensor.detach());
   }
-  return !flags.empty() && at::stack(flags).any().item<bool>();
+  // A sum of absolute values is NaN only if one of them is, and takes few kernels.
+  return !floats.empty() && at::stack(at::_foreach_norm(floats, 1)).isnan().any().item<bool>();
 }
 
 RawTensors snapshot_generators(at::Device device) {

@@ -1,7 +1,10 @@
 #include <ferry/train/step.h>
 
+#include <ATen/ops/_foreach_zero.h>
 #include <c10/core/GradMode.h>
 #include <c10/util/ScopeExit.h>
+
+#include <map>
 
 #include <ferry/base/log.h>
 #include <ferry/dist/ranks.h>
@@ -159,6 +162,22 @@ void TrainStep::prepare(const Batches& batches) {
     }
   }
   restore_generators(options_.device, before.generators);
+}
+
+void TrainStep::restart() {
+  const c10::NoGradGuard no_grad;
+  std::map<std::string, at::Tensor> averaged;
+  for (const auto& [name, weight] : model_.state()) averaged["average/" + name] = weight;
+  std::vector<at::Tensor> sums;
+  for (const auto& [name, tensor] : optimizer_.state()) {
+    if (const auto weight = averaged.find(name); weight != averaged.end()) {
+      tensor.copy_(weight->second);
+    } else {
+      sums.push_back(tensor);
+    }
+  }
+  at::_foreach_zero_(sums);
+  Backup(GradScaler(options_.device).state()).restore(scaler_.state());
 }
 
 TrainStep::SavedState TrainStep::save_state() const {

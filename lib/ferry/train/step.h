@@ -36,6 +36,9 @@ class TrainStep {
   // implies it.
   void prepare(const Batches& batches);
 
+  // Starts another run from the model's present weights, with the same graphs.
+  void restart();
+
   // One update from the mean gradient of `batches`. Their mean loss is good until the next call.
   // If one rank does not fit its graph, all must run `eagerly`.
   const at::Tensor& run(const Batches& batches, double lr, bool eagerly = false);

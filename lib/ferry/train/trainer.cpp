@@ -69,8 +69,8 @@ int64_t common_batches(Ranks& ranks, const BatchSource& share) {
 // One call of `fit`. Where there are several ranks, all take the same path through it.
 class Trainer::Fit {
  public:
-  Fit(Trainer& trainer, const StepOptions& step_options, BatchSource& train, BatchSource* val,
-      RunFolder* folder, Collector* observer)
+  Fit(Trainer& trainer, TrainStep& step, const StepOptions& step_options, BatchSource& train,
+      BatchSource* val, RunFolder* folder, Collector* observer)
       : trainer_(trainer),
         options_(trainer.options_),
         ranks_(ranks_of(step_options.group)),
@@ -83,7 +83,7 @@ class Trainer::Fit {
         epochs_(options_.epochs.value_or(1)),
         last_step_(std::min(options_.max_steps > 0 ? options_.max_steps : INT64_MAX,
                             epochs_ * steps_per_epoch_)),
-        step_(trainer.model_, trainer.task_.loss, trainer.optimizer_, step_options),
+        step_(step),
         validator_(trainer.model_, trainer.task_, step_options, observer),
         scoreboard_(trainer.task_, options_.best_metric),
         weights_(trainer.model_),
@@ -409,7 +409,7 @@ class Trainer::Fit {
   const int64_t epochs_;
   const int64_t last_step_;
 
-  TrainStep step_;
+  TrainStep& step_;
   Validator validator_;
   const Scoreboard scoreboard_;
   WeightKeeper weights_;
@@ -476,8 +476,8 @@ Metrics Trainer::fit(BatchSource& train, BatchSource* val) {
   return fit(train, val, folder ? &*folder : nullptr);
 }
 
-Metrics Trainer::fit(BatchSource& train, BatchSource* val, RunFolder* folder,
-                     Collector* observer) try {
+Metrics Trainer::fit(BatchSource& train, BatchSource* val, RunFolder* folder, Collector* observer,
+                     std::shared_ptr<TrainStep>* kept) try {
   const auto forget_request = c10::make_scope_exit([this] { last_epoch_ = false; });
   Ranks& ranks = ranks_of(*group_);
   const at::Device device = train.device();
@@ -505,7 +505,15 @@ Metrics Trainer::fit(BatchSource& train, BatchSource* val, RunFolder* folder,
                                  .cuda_graph = can_capture && options_.cuda_graph == true,
                                  .group = *group_,
                                  .split_batches = options_.split_batches == true};
-  return Fit(*this, step_options, train, val, folder, observer).run();
+  std::shared_ptr<TrainStep> step = kept != nullptr ? std::move(*kept) : nullptr;
+  if (step) {
+    step->restart();
+  } else {
+    step = std::make_shared<TrainStep>(model_, task_.loss, optimizer_, step_options);
+  }
+  Metrics result = Fit(*this, *step, step_options, train, val, folder, observer).run();
+  if (kept != nullptr) *kept = std::move(step);
+  return result;
 } catch (...) {
   ranks_of(*group_).abandon();
   throw;

@@ -17,6 +17,7 @@ namespace ferry {
 class Collector;
 class Group;
 class RunFolder;
+class TrainStep;
 
 /// Trains a model in mixed precision, validates it after each epoch, and keeps its run folder.
 ///
@@ -58,9 +59,10 @@ class Trainer {
   /// `val` may be null.
   Metrics fit(BatchSource& train, BatchSource* val);
 
-  // For Ferry's own use: RunFolder and Collector are not public.
+  // For Ferry's own use: these types are not public. `kept` is the step of an earlier run, or
+  // empty, and gets this run's step if it ends well.
   Metrics fit(BatchSource& train, BatchSource* val, RunFolder* folder,
-              Collector* observer = nullptr);
+              Collector* observer = nullptr, std::shared_ptr<TrainStep>* kept = nullptr);
 
  private:
   class Fit;

@@ -133,11 +133,25 @@ TEST_CASE("while the consumer gets ready JPEGs are packed, to become pixels late
   const auto data = photos(40);
   LoaderOptions options = fitted_options(4, 64, Crop::random_resized);
   options.prefetch = 2;
+  options.cache_ram_gib = 0.5;
   const std::vector<Taken> expected = by_libjpeg(data, options, 3);
   Feed feed(data, options, Split::training, Delivery::planned);
   CHECK(comes_true([&] { return feed.store().use().ram_files == 40; }));
   CHECK((Consumer(feed, 1 << 30).epochs(3) == expected));
   CHECK(feed.store().use().gpu == 40);
+  CHECK(data->reads == 40);
+}
+
+TEST_CASE("a small dataset is decoded once, while the consumer gets ready") {
+  const auto data = photos(40);
+  LoaderOptions options = fitted_options(4, 64, Crop::random_resized);
+  const std::vector<Taken> expected = by_libjpeg(data, options, 3);
+  options.cache_ram_gib = 2;
+  Feed feed(data, options, Split::training, Delivery::planned);
+  CHECK(comes_true([&] { return feed.store().use().ram == 40; }));
+  CHECK((Consumer(feed, 1 << 30).epochs(3) == expected));
+  CHECK(feed.store().use().gpu == 40);
+  CHECK(feed.times().decoded_on_gpu == 0);
   CHECK(data->reads == 40);
 }
 

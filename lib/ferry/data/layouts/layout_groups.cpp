@@ -69,7 +69,7 @@ std::vector<std::string> groups_in_layout(const GroupRule& rule, const Origin& o
   return groups;
 }
 
-void warn_of_cut_groups(const Origin& origin, const Layout& layout,
+bool warn_of_cut_groups(const Origin& origin, const Layout& layout,
                         const std::vector<Sample>& held_out) {
   std::set<uint32_t> held;
   for (const Sample& sample : held_out) held.insert(sample.item);
@@ -80,6 +80,7 @@ void warn_of_cut_groups(const Origin& origin, const Layout& layout,
     settings.insert(settings.begin(), "column:" + layout.group_column);
   const size_t count = layout.train.size();
   const size_t stride = std::max(kSamplesInRun, count / kRunsExamined);
+  bool has_groups = false;
   for (const std::string& setting : settings) {
     const GroupRule rule(setting);
     GroupEvidence evidence;
@@ -95,14 +96,17 @@ void warn_of_cut_groups(const Origin& origin, const Layout& layout,
     }
     const auto is_cut = [](const auto& group) { return group.second.size() > 1; };
     const auto cut = std::ranges::find_if(evidence.groups, is_cut);
+    has_groups |= evidence.is_clear();
     if (cut == evidence.groups.end() || !evidence.is_clear()) continue;
-    return log::warn(fmt::format(
+    log::warn(fmt::format(
         "the {} seem to come in groups, such as `{}`, and that group is in both training and "
         "validation, which flatters the scores. To keep groups whole, set {}; if they are "
         "unrelated, "
         "set data.group=none",
         layout.noun(), cut->first, shell_quote("data.group=" + setting)));
+    break;
   }
+  return has_groups;
 }
 
 }  // namespace ferry::detail

@@ -10,8 +10,9 @@ namespace ferry::detail {
 std::vector<std::string> groups_in_layout(const GroupRule& rule, const Origin& origin,
                                           const Layout& layout, const std::vector<Sample>& samples);
 
-// `layout` is not split yet, and `held_out` are some of its training samples.
-void warn_of_cut_groups(const Origin& origin, const Layout& layout,
+// `layout` is not split yet, and `held_out` are some of its training samples. Returns whether
+// the names suggest groups at all, which no split changes.
+bool warn_of_cut_groups(const Origin& origin, const Layout& layout,
                         const std::vector<Sample>& held_out);
 
 }  // namespace ferry::detail

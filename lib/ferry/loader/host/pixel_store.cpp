@@ -125,6 +125,13 @@ Tier PixelStore::tier_for(size_t bytes, size_t file_bytes) {
   return suits_disk && open_disk() != nullptr && disk_->has_room(bytes) ? Tier::disk : Tier::none;
 }
 
+bool PixelStore::is_small_dataset(size_t file_bytes) {
+  constexpr uint64_t kMostFileBytes = 64 << 20;
+  constexpr uint64_t kAmpleRam = 16 * kMostFileBytes;
+  return mode_ == PixelCache::automatic && file_bytes * entries_.size() <= kMostFileBytes &&
+         ram_->has_room(kAmpleRam);
+}
+
 // Reading a file again costs far more than decoding it, so pixels get only the memory that is left
 // once every sample has a place.
 bool PixelStore::leaves_room_for_files(size_t bytes) {

@@ -49,6 +49,8 @@ class PixelStore {
   Tier tier_for(size_t bytes, size_t file_bytes);
   // The same for a JPEG that can be packed, and is in the tier `now`. With `none`, it stays there.
   Tier tier_for_jpeg(size_t bytes, size_t file_bytes, Tier now);
+  // Whether a dataset of files like this one is decoded in a moment, and surely fits in RAM.
+  bool is_small_dataset(size_t file_bytes);
   bool keeps_files() const { return keeps_files_; }
   bool gpu_has_room(size_t bytes) const { return keeps_pixels() && bytes <= gpu_room(); }
   bool ram_has_room(size_t bytes) { return keeps_pixels() && ram_->has_room(bytes); }

@@ -3,12 +3,15 @@
 #include <fmt/core.h>
 
 #include <algorithm>
+#include <atomic>
+#include <future>
 #include <utility>
 
 #include <ferry/base/log.h>
 #include <ferry/base/text.h>
 #include <ferry/data/dataset_view.h>
 #include <ferry/image/encode.h>
+#include <ferry/platform/resources.h>
 #include <ferry/report/html.h>
 #include <ferry/report/thumbnail.h>
 
@@ -49,18 +52,37 @@ std::string Gallery::figure_of(const Example& example, std::string pictures) con
       pictures, captions, escape(name), escape(split(name, '/').back()));
 }
 
-std::string Gallery::render(const std::vector<Section>& sections, int64_t epoch, bool may_read) {
+void Gallery::update_thumbnails(const std::vector<Section>& sections, bool may_read) {
+  constexpr int kMostThreads = 8;
   std::map<uint32_t, std::string> earlier = std::exchange(thumbnails_, {});
-  const auto thumbnail = [&](uint32_t sample) {
-    thumbnails_.insert(earlier.extract(sample));
-    if (!thumbnails_.contains(sample) && may_read) thumbnails_[sample] = thumbnail_of(sample);
-    return thumbnails_[sample];
+  std::vector<uint32_t> missing;
+  for (const Section& section : sections) {
+    for (const Example& example : section.examples) {
+      if (!example.pictures.empty()) continue;
+      thumbnails_.insert(earlier.extract(example.sample));
+      if (thumbnails_.try_emplace(example.sample).second && may_read)
+        missing.push_back(example.sample);
+    }
+  }
+  std::atomic<size_t> next = 0;
+  const auto draw = [&] {
+    for (size_t at = next++; at < missing.size(); at = next++)
+      thumbnails_.at(missing[at]) = thumbnail_of(missing[at]);
   };
+  // Masks come with images that may be too large to hold several of.
+  const int threads = missing.empty() || samples_->has_masks() ? 1 : usable_cores() / 2;
+  std::vector<std::future<void>> drawing(std::clamp(threads, 1, kMostThreads));
+  for (std::future<void>& thread : drawing) thread = std::async(std::launch::async, draw);
+  for (std::future<void>& thread : drawing) thread.get();
+}
+
+std::string Gallery::render(const std::vector<Section>& sections, int64_t epoch, bool may_read) {
+  update_thumbnails(sections, may_read);
   std::string html;
   for (const Section& section : sections) {
     std::string figures;
     for (const Example& example : section.examples) {
-      figures += figure_of(example, example.pictures.empty() ? thumbnail(example.sample) : "");
+      figures += figure_of(example, example.pictures.empty() ? thumbnails_[example.sample] : "");
     }
     if (!figures.empty()) {
       figures = fmt::format(R"(<div class="examples{}">{}</div>)",

@@ -24,6 +24,8 @@ class Gallery {
  private:
   // Returns an <img> or the sample's text, or nothing where the sample cannot be read.
   std::string thumbnail_of(uint32_t sample) const;
+  // Drops the thumbnails that these sections do not show, and adds those that are missing.
+  void update_thumbnails(const std::vector<Section>& sections, bool may_read);
   std::string figure_of(const Example& example, std::string pictures) const;
 
   std::shared_ptr<const Dataset> samples_;

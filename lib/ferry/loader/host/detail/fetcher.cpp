@@ -125,6 +125,11 @@ Fetched Fetcher::from_packed(const Request& request, CachedSample file, Tier tie
 // Returns nothing where libjpeg should decode the record. It may have chosen the tier by then.
 std::optional<Fetched> Fetcher::try_packing(const Request& request, std::optional<Tier>& tier) {
   if (!context_.packs_jpegs || record_.raw) return std::nullopt;
+  // Packing would save no time, and the first epochs would decode each file again.
+  if (context_.options.gpu_decode != GpuDecode::always &&
+      context_.store.is_small_dataset(record_.bytes.size())) {
+    return std::nullopt;
+  }
   const double seconds = kLibjpegSeconds * static_cast<double>(record_.bytes.size());
   if (!context_.store.keeps_files() && !defers(request, Tier::none, seconds)) return std::nullopt;
   const std::optional<jpeg::Scan> scan = jpeg::find_scan(record_.bytes);
