@@ -221,6 +221,14 @@ def test_each_way_to_save_a_table_gives_the_same_weights(train, tmp_path):
         assert weights(tmp_path / file.name) == weights(tmp_path / "clean"), file.name
 
 
+def test_texts_above_one_that_looks_like_a_header_are_no_title(ferry, train, tmp_path):
+    train("run", "train.max_steps=1")
+    file = tmp_path / "new.csv"
+    file.write_text("text\na good film\na bad film\nfirst, class\nthe last film\n")
+    said = ferry("predict", tmp_path / "run", file, "--out", tmp_path / "out", status=2)
+    assert "new.csv:4" in said.stderr
+
+
 def test_a_resumed_run_equals_an_unbroken_one(train, tmp_path):
     train("unbroken")
     train("broken", "train.max_steps=27")

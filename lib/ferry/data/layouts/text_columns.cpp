@@ -49,10 +49,19 @@ std::vector<size_t> texts_by_content(const Table& table, size_t width) {
   return found;
 }
 
-// Any line may be a text, so rows of one cell are a title only above a row that names the labels.
-size_t skip_title(const Table& table) {
+bool names_a_heading(const Table& table, const std::vector<std::string>& stated) {
+  return !stated.empty() && !stated_column(table, std::nullopt, stated[0]);
+}
+
+// Any line may be a text, so rows of one cell are a title only above a row that names both the
+// labels and the texts.
+size_t skip_title(const Table& table, const std::vector<std::string>& stated) {
   for (size_t row = 0; row < std::min(table.size(), kMostRowsBeforeData); ++row) {
-    if (table.width(row) > 1) return label_heading(table, row) ? row : 0;
+    if (table.width(row) <= 1) continue;
+    const bool names_texts =
+        stated.empty() ? !texts_by_heading(table, row).empty()
+                       : stated_column(table, row, stated[0]) && names_a_heading(table, stated);
+    return names_texts && label_heading(table, row) ? row : 0;
   }
   return 0;
 }
@@ -80,9 +89,9 @@ Columns find_text_columns(const Table& table, const std::string& file,
   if (stated.size() > 2)
     throw InputError("data.text_columns names more than two columns",
                      "join some of them in the file");
-  const size_t top = skip_title(table);
+  const size_t top = skip_title(table, stated);
   std::vector<size_t> texts = texts_by_heading(table, top);
-  const bool names_heading = !stated.empty() && !stated_column(table, std::nullopt, stated[0]);
+  const bool names_heading = names_a_heading(table, stated);
   Columns columns{.width = table.width(top)};
   if (names_heading || !texts.empty() || label_heading(table, top) || !starts_with_data(table)) {
     columns.header = top;
