@@ -1,6 +1,8 @@
 // Where a model's captured forward and backward pass spend their time, kernel by kernel.
 //
 //   step_profile MODEL BATCH [size=224] [classes=1000] [bf16] [inference] [timeline]
+//
+// MODEL is a built-in model's name, or a file that ferry.export_model wrote.
 #include <ATen/Context.h>
 #include <ATen/ops/cross_entropy_loss.h>
 #include <ATen/ops/randint.h>
@@ -12,6 +14,7 @@
 
 #include <algorithm>
 #include <cstdlib>
+#include <filesystem>
 #include <list>
 #include <map>
 
@@ -137,8 +140,10 @@ int profile(const std::vector<std::string>& words) {
   at::globalContext().setBenchmarkCuDNN(true);
 
   const ComputeStream stream(device);
-  const Model model = make_model(
-      {.name = words[0], .drop_path = words[0].starts_with("efficientnet") ? 0.2 : 0}, shape);
+  ModelOptions options{.name = words[0],
+                       .drop_path = words[0].starts_with("efficientnet") ? 0.2 : 0};
+  if (std::filesystem::is_regular_file(words[0])) options = {.name = "exported", .file = words[0]};
+  const Model model = make_model(options, shape);
   model.to(device);
   model.set_training(training);
   std::list<KeptHalfWeight> kept;
@@ -148,11 +153,7 @@ int profile(const std::vector<std::string>& words) {
   const at::Tensor images = at::randn({batch, 3, shape.height, shape.width}, device)
                                 .to(type)
                                 .contiguous(at::MemoryFormat::ChannelsLast);
-  const at::Tensor targets =
-      model_kind(words[0]) == ModelKind::classification
-          ? at::randint(shape.classes, {batch}, device)
-          : at::randint(shape.classes, {batch, shape.height, shape.width}, device);
-  const at::Tensor classes = targets.to(at::kLong);
+  at::Tensor classes;
 
   const auto step = [&] {
     const c10::AutoGradMode mode(training);
@@ -160,7 +161,10 @@ int profile(const std::vector<std::string>& words) {
     at::Tensor loss;
     {
       const Autocast autocast(at::kCUDA, type);
-      loss = at::cross_entropy_loss(model.forward(images), classes).mul(1024);
+      const at::Tensor scores = model.forward(images);
+      if (!classes.defined())
+        classes = at::randint(shape.classes, scores.select(1, 0).sizes(), device).to(at::kLong);
+      loss = at::cross_entropy_loss(scores, classes).mul(1024);
     }
     if (training) loss.backward();
   };

@@ -50,7 +50,7 @@ ALWAYS = {
     "hf_vit": (from_transformers("ViT", intermediate_size=128, **SMALL_VIT), 0.7),
 }
 OTHERS = {
-    "regnety": (from_timm("regnety_004"), 0.8),
+    "regnety": (from_timm("regnety_004"), 0.95),
     "efficientnet": (from_timm("efficientnet_b0", drop_path_rate=0.2), 0.8),
     "convnextv2": (from_timm("convnextv2_atto"), 0.3),
     "mixer": (from_timm("mixer_s16_224", img_size=64), 0.7),

@@ -49,16 +49,6 @@ at::Tensor channel_means(const at::Tensor& input) {
   return input.permute({0, 2, 3, 1}).mean({1, 2});
 }
 
-at::Tensor gate_channels(const at::Tensor& input, const Convolution& reduce,
-                         const Convolution& expand, bool hard) {
-  if (may_fuse(input)) {
-    if (auto out = fast_path::squeeze_excite(input, reduce, expand, hard)) return *out;
-  }
-  const at::Tensor hidden = convolve(channel_means(input).unsqueeze(2).unsqueeze(3), reduce);
-  return input.mul(hard ? at::hardsigmoid(convolve(hidden.relu(), expand))
-                        : convolve(at::silu(hidden), expand).sigmoid());
-}
-
 }  // namespace
 
 bool fusion_enabled() { return fusion_switch(); }
@@ -118,14 +108,24 @@ at::Tensor upsample_concat(const at::Tensor& coarse, const at::Tensor& skip) {
   return at::cat({doubled.narrow(2, 0, skip.size(2)).narrow(3, 0, skip.size(3)), skip}, 1);
 }
 
+at::Tensor gate_channels(const at::Tensor& input, const Convolution& reduce,
+                         const Convolution& expand, GateActivations activations) {
+  if (may_fuse(input)) {
+    if (auto out = fast_path::squeeze_excite(input, reduce, expand, activations)) return *out;
+  }
+  const at::Tensor hidden = convolve(channel_means(input).unsqueeze(2).unsqueeze(3), reduce);
+  const at::Tensor expanded = convolve(activations.relu ? hidden.relu() : at::silu(hidden), expand);
+  return input.mul(activations.hard_sigmoid ? at::hardsigmoid(expanded) : expanded.sigmoid());
+}
+
 at::Tensor squeeze_excite(const at::Tensor& input, const Convolution& reduce,
                           const Convolution& expand) {
-  return gate_channels(input, reduce, expand, /*hard=*/false);
+  return gate_channels(input, reduce, expand, {});
 }
 
 at::Tensor hard_squeeze_excite(const at::Tensor& input, const Convolution& reduce,
                                const Convolution& expand) {
-  return gate_channels(input, reduce, expand, /*hard=*/true);
+  return gate_channels(input, reduce, expand, {.relu = true, .hard_sigmoid = true});
 }
 
 }  // namespace ferry

@@ -249,15 +249,15 @@ TEST_CASE("a searched plan is right, and a weight may be shared and accumulated 
 
 TEST_CASE("squeeze-and-excitation matches float64", "[gpu][kernels]") {
   NEEDS_GPU();
-  const bool hard = GENERATE(false, true);
-  const auto twin = hard ? hard_squeeze_excite : squeeze_excite;
+  const bool relu = GENERATE(false, true);
+  const GateActivations kinds{relu, GENERATE(false, true)};
   for (const Sizes& sizes : {Sizes{1, 8, 1, 1}, Sizes{3, 144, 29, 27}, Sizes{5, 672, 7, 7}}) {
     compare(c10::str(at::IntArrayRef(sizes)), 4, [&](World& world) {
       const at::Tensor input = world.batch(sizes, 0.5);
       const Convolution reduce{world.weight({6, sizes[1], 1, 1}, 0.1), world.weight(6)};
       const Convolution expand{world.weight({sizes[1], 6, 1, 1}, 0.5), world.weight(sizes[1])};
-      world.finish({world.gpu() ? fast_path::squeeze_excite(input, reduce, expand, hard).value()
-                                : twin(input, reduce, expand)});
+      world.finish({world.gpu() ? fast_path::squeeze_excite(input, reduce, expand, kinds).value()
+                                : gate_channels(input, reduce, expand, kinds)});
     });
   }
 }

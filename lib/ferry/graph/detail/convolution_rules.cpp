@@ -2,6 +2,7 @@
 #include <algorithm>
 
 #include <ferry/graph/detail/rules.h>
+#include <ferry/ops/channel_gate.h>
 #include <ferry/ops/pool.h>
 #include <ferry/ops/transformer.h>
 
@@ -124,7 +125,7 @@ void fuse_batch_norm(EditableGraph& graph, Id norm) {
   graph.replace(last, results[1]);
 }
 
-// x * gate(conv2d(activation(conv2d(the means of x)))), as EfficientNet and MobileNetV3 have it.
+// x * gate(conv2d(activation(conv2d(the means of x)))), as in EfficientNet, MobileNetV3 and RegNet.
 void fuse_squeeze_excite(EditableGraph& graph, Id product) {
   for (const char* side : {"self", "other"}) {
     const Id gate = graph.input(product, side);
@@ -133,19 +134,20 @@ void fuse_squeeze_excite(EditableGraph& graph, Id product) {
     const Id hidden = graph.input(expand, "input");
     const Id reduce = graph.input(hidden, "self");
     const Id pool = graph.input(reduce, "input");
-    const bool is_hard = graph.is_private(gate, "hardsigmoid") && graph.is_private(hidden, "relu");
-    const bool is_soft = graph.is_private(gate, "sigmoid") && graph.is_private(hidden, "silu");
-    if (!(is_hard || is_soft) || !is_gate_convolution(graph, expand) ||
-        !is_gate_convolution(graph, reduce) || !is_global_pool(graph, pool) ||
-        graph.input(pool, "self") != features || graph.shape(gate) != graph.shape(pool)) {
+    const GateActivations kinds{graph.is_private(hidden, "relu"),
+                                graph.is_private(gate, "hardsigmoid")};
+    const bool is_known = (kinds.relu || graph.is_private(hidden, "silu")) &&
+                          (kinds.hard_sigmoid || graph.is_private(gate, "sigmoid"));
+    if (!is_known || !is_gate_convolution(graph, expand) || !is_gate_convolution(graph, reduce) ||
+        !is_global_pool(graph, pool) || graph.input(pool, "self") != features ||
+        graph.shape(gate) != graph.shape(pool)) {
       continue;
     }
     const std::vector<Id> operands{features, graph.input(reduce, "weight"),
                                    graph.input(reduce, "bias"), graph.input(expand, "weight"),
                                    graph.input(expand, "bias")};
-    const Layer layer = [is_hard](const Tensors& in, bool /*is_frozen*/) {
-      return Tensors{
-          (is_hard ? hard_squeeze_excite : squeeze_excite)(in[0], {in[1], in[2]}, {in[3], in[4]})};
+    const Layer layer = [kinds](const Tensors& in, bool /*is_frozen*/) {
+      return Tensors{gate_channels(in[0], {in[1], in[2]}, {in[3], in[4]}, kinds)};
     };
     return graph.replace(product,
                          graph.add_layer(product, operands, {graph.shape(product)}, layer)[0]);

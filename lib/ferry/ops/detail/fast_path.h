@@ -3,6 +3,7 @@
 
 #include <optional>
 
+#include <ferry/ops/channel_gate.h>
 #include <ferry/ops/fused.h>
 #include <ferry/ops/pixel_loss.h>
 #include <ferry/ops/text_layers.h>
@@ -25,7 +26,7 @@ std::optional<at::Tensor> convolve_folded(const at::Tensor& input, const Convolu
                                           const Normalization& norm, const Epilogue& then);
 
 std::optional<at::Tensor> squeeze_excite(const at::Tensor& input, const Convolution& reduce,
-                                         const Convolution& expand, bool hard);
+                                         const Convolution& expand, GateActivations activations);
 
 std::optional<at::Tensor> max_pool_2x2(const at::Tensor& input);
 

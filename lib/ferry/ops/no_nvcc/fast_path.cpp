@@ -14,7 +14,7 @@ std::optional<at::Tensor> convolve_folded(const at::Tensor&, const Convolution&,
 }
 
 std::optional<at::Tensor> squeeze_excite(const at::Tensor&, const Convolution&, const Convolution&,
-                                         bool) {
+                                         GateActivations) {
   return {};
 }
 

@@ -37,7 +37,8 @@ enum SqueezeExciteSaved {
   saved_gate
 };
 
-Tensors squeeze_excite_backward(bool hard, const BackwardCall& call) {
+Tensors squeeze_excite_backward(GateActivations activations, const BackwardCall& call) {
+  const auto [relu, hard] = activations;
   const Autocast fp32(at::kCUDA, at::kFloat);
   const Tensors& saved = call.saved;
   const at::Tensor& input = saved[saved_features];
@@ -52,7 +53,7 @@ Tensors squeeze_excite_backward(bool hard, const BackwardCall& call) {
       hard ? at::hardsigmoid_backward(of_gate.div_(gate), saved[saved_expanded])
            : at::sigmoid_backward(of_gate, gate);
   const at::Tensor of_hidden = of_expanded.mm(saved[saved_expand].flatten(1));
-  const at::Tensor of_reduced = hard ? at::threshold_backward(of_hidden, saved[saved_before], 0)
+  const at::Tensor of_reduced = relu ? at::threshold_backward(of_hidden, saved[saved_before], 0)
                                      : at::silu_backward(of_hidden, saved[saved_before]);
   const at::Tensor of_means = of_reduced.mm(saved[saved_reduce].flatten(1)).contiguous();
   const at::Tensor of_input = new_batch(extent, input);
@@ -71,7 +72,8 @@ Tensors squeeze_excite_backward(bool hard, const BackwardCall& call) {
 }  // namespace
 
 std::optional<at::Tensor> squeeze_excite(const at::Tensor& given, const Convolution& reduce,
-                                         const Convolution& expand, bool hard) {
+                                         const Convolution& expand, GateActivations activations) {
+  const auto [relu, hard] = activations;
   if (!is_packed_batch(given) || !is_batch(reduce.weight)) return {};
   const int64_t channels = given.size(1);
   const int64_t narrow = reduce.weight.size(0);
@@ -91,7 +93,7 @@ std::optional<at::Tensor> squeeze_excite(const at::Tensor& given, const Convolut
     kernels::sum_pixels(extent, pointer(input), nullptr, share_of_pixel(extent),
                         pointer<float>(means), current_stream());
     const at::Tensor before = reduce.bias.addmm(means, reduce.weight.flatten(1).t());
-    const at::Tensor hidden = hard ? before.relu() : at::silu(before);
+    const at::Tensor hidden = relu ? before.relu() : at::silu(before);
     const at::Tensor expanded = expand.bias.addmm(hidden, expand.weight.flatten(1).t());
     const at::Tensor gate = (hard ? at::hardsigmoid(expanded) : expanded.sigmoid()).contiguous();
     kernels::gate_pixels(extent, pointer(input), pointer<float>(gate), nullptr, 0, pointer(output),
@@ -110,7 +112,7 @@ std::optional<at::Tensor> squeeze_excite(const at::Tensor& given, const Convolut
   const Tensors inputs{input, reduce.weight, reduce.bias, expand.weight, expand.bias};
   if (needs_gradient(inputs)) {
     record_backward("FusedSqueezeExcite", inputs, {output}, saved,
-                    std::bind_front(squeeze_excite_backward, hard));
+                    std::bind_front(squeeze_excite_backward, activations));
   }
   return output;
 }
