@@ -2,7 +2,6 @@
 
 import codecs
 import contextlib
-import hashlib
 import importlib.util
 import json
 import os
@@ -59,6 +58,7 @@ def flattened(overrides: Mapping[str, Any], section: str = "") -> Iterator[tuple
 
 def exported_file(model: Any, example: Any, settings: dict[str, Any]) -> Path:
     """The file is named by its content, so that runs share it and a resume finds it."""
+    import safetensors
     import torch
 
     if example is None:
@@ -70,8 +70,10 @@ def exported_file(model: Any, example: Any, settings: dict[str, Any]) -> Path:
     with tempfile.TemporaryDirectory(dir=folder) as scratch:
         written = Path(scratch, "model.ferry")
         export_model(model, example, written)
-        digest = hashlib.sha256(written.read_bytes()).hexdigest()[:12]
-        return written.replace(folder / f"{type(model).__name__}-{digest}.ferry")
+        # The file's own bytes vary, since safetensors writes its metadata in any order.
+        with safetensors.safe_open(written, "pt") as opened:
+            checksum = int(opened.metadata()["ferry_graph_crc32"])
+        return written.replace(folder / f"{type(model).__name__}-{checksum:08x}.ferry")
 
 
 class Screen:

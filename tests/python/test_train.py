@@ -74,6 +74,13 @@ def test_a_resume_ends_with_the_weights_of_an_unbroken_run(photos):
     ferry.train("resnet18.yaml", classifier(), run__dir="parts", train__max_steps=8, **options)
     ferry.train("resnet18.yaml", resumed, run__dir="parts", resume=True, **options)
     assert all(map(torch.equal, unbroken.state_dict().values(), resumed.state_dict().values()))
+    assert len(list(Path("exported").iterdir())) == 1
+
+
+def test_the_config_for_modules_takes_a_head_of_any_name(photos):
+    ferry.train("exported.yaml", classifier(), **small(photos, train__epochs=1))
+    with pytest.raises(ferry.InputError, match=r"set 'optimizer.lr_factors=\[\]'"):
+        ferry.train("finetune.yaml", classifier(), **small(photos))
 
 
 def test_a_segmenter_validates_on_images_of_another_size(discs):

@@ -82,7 +82,8 @@ void check_layer_name(const std::string& key, const std::string& layer,
     if (!is_under_any(name, outermost)) outermost.push_back(name.substr(0, name.find('.')));
   }
   throw InputError(c10::str("`", key, "` names `", layer, "`, which is no layer of the model"),
-                   "its outermost layers are " + join(outermost));
+                   c10::str("its outermost layers are ", join(outermost), "; to name none, set ",
+                            shell_quote(key + "=[]")));
 }
 
 void detail::throw_cannot_forward(size_t tensors) {

@@ -62,6 +62,8 @@ def first_difference(expected: Tensors, found: Tensors) -> str | None:
     for name, value in expected.items():
         if name not in found or found[name].shape != value.shape:
             return name
+        if torch.equal(found[name], value):
+            continue
         wanted, other = (one.double().nan_to_num(0, 1e30, -1e30) for one in (value, found[name]))
         if (other - wanted).norm() > TOLERANCE * wanted.norm() + noise * ("gradient" in name):
             return name
