@@ -62,6 +62,8 @@ Model SharedParts::model(const ResolvedSettings& settings, const std::function<M
   const FlatSettings key = model_key_of(settings);
   if (start_ && start_->key == key) {
     start_->state.restore(start_->model.state());
+    // The first copy was made before the model moved to its device.
+    if (!std::exchange(start_->is_reused, true)) start_->state = Backup(start_->model.state());
     restore_generators(at::kCPU, start_->generators);
     for (const auto& [name, parameter] : start_->model.parameters())
       parameter.mutable_grad().reset();

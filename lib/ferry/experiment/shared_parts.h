@@ -42,6 +42,7 @@ class SharedParts {
     Model model;
     Backup state;
     RawTensors generators;
+    bool is_reused = false;
     FlatSettings step_key;
     std::shared_ptr<TrainStep> step;
   };

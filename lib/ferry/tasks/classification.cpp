@@ -109,7 +109,13 @@ class CrossEntropy {
 
   at::Tensor operator()(const Outputs& outputs, const Batch& batch) const {
     const at::Tensor scores = at_least_fp32(outputs);
-    if (!batch.mixed_targets.defined()) return against(scores, batch.targets, at::Reduction::Mean);
+    if (!batch.mixed_targets.defined()) {
+      if (!weights_.beside(scores).defined())
+        return against(scores, batch.targets, at::Reduction::Mean);
+      // With smoothing, libtorch's weighted mean waits for the GPU, which a graph cannot capture.
+      return against(scores, batch.targets, at::Reduction::Sum)
+          .div(weight_of(scores, batch.targets).sum());
+    }
     const at::Tensor share = batch.mixed_share.to(scores.scalar_type());
     const at::Tensor losses =
         against(scores, batch.targets, at::Reduction::None)
