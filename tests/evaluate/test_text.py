@@ -212,6 +212,7 @@ def test_each_way_to_save_a_table_gives_the_same_weights(train, tmp_path):
     (data / "glue.tsv").write_text(
         "sentence\tlabel\n" + "".join(f"{row['text']}\t{row['label']}\n" for row in rows), "utf-8"
     )
+    write_csv(data / "nfd.csv", [r | {"text": r["text"].replace("é", "e\u0301")} for r in rows])
     plain = write_csv(data / "titled.csv", rows)
     plain.write_bytes(b"Reviews of 2026,\r\n,\r\n# Exported on Monday\r\n" + plain.read_bytes())
     (data / "lines.jsonl").write_text("".join(json.dumps(row) + "\n" for row in rows) + "\n")

@@ -37,6 +37,10 @@ std::string with_plain_line_ends(std::string_view text) {
   return plain;
 }
 
+bool is_ascii(std::string_view text) {
+  return std::ranges::all_of(text, [](char byte) { return (byte & 0x80) == 0; });
+}
+
 }  // namespace
 
 bool is_utf8(std::string_view bytes) { return u8_check(units_of(bytes), bytes.size()) == nullptr; }
@@ -81,9 +85,15 @@ std::string decode_text(std::string_view bytes, const std::string& file,
   return with_plain_line_ends(*text);
 }
 
+std::string compose_accents(std::string_view text) {
+  if (is_ascii(text)) return std::string(text);
+  size_t size = 0;
+  uint8_t* const units = u8_normalize(UNINORM_NFC, units_of(text), text.size(), nullptr, &size);
+  return adopt_text(units, size).value_or(std::string(text));
+}
+
 std::string fold_name(std::string_view name) {
-  const bool is_ascii = std::ranges::all_of(name, [](char byte) { return (byte & 0x80) == 0; });
-  if (is_ascii || !is_utf8(name)) return ascii_lower(name);
+  if (is_ascii(name) || !is_utf8(name)) return ascii_lower(name);
   size_t size = 0;
   uint8_t* const units =
       u8_casefold(units_of(name), name.size(), nullptr, UNINORM_NFC, nullptr, &size);

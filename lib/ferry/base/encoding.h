@@ -24,6 +24,9 @@ std::string detect_encoding(std::string_view bytes);
 std::string decode_text(std::string_view bytes, const std::string& file,
                         const std::string& encoding = "auto");
 
+// Returns UTF-8 text in Unicode's form NFC, in which an accent is one character with its letter.
+std::string compose_accents(std::string_view text);
+
 // Equal for names that differ only in letter case, or in how accents are encoded: macOS stores
 // them apart from their letters.
 std::string fold_name(std::string_view name);

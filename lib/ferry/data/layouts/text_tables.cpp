@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <unordered_set>
 
+#include <ferry/base/encoding.h>
 #include <ferry/base/files.h>
 #include <ferry/base/hash.h>
 #include <ferry/base/text.h>
@@ -40,7 +41,8 @@ class Texts final : public Items {
     return fmt::format("{}:{}", files_[places_.at(item).file], places_[item].line);
   }
 
-  uint64_t version(uint32_t item) const override { return hash_bytes(text(item)); }
+  // The split goes by this, and must not depend on how a program saved the accents.
+  uint64_t version(uint32_t item) const override { return hash_bytes(compose_accents(text(item))); }
 
  private:
   struct Place {
