@@ -2,6 +2,8 @@
 #include <c10/cuda/CUDACachingAllocator.h>
 #include <c10/cuda/CUDAGuard.h>
 
+#include <mutex>
+
 #include <ferry/loader/assembler.h>
 #include <ferry/loader/device/cuda/gpu_pipeline.h>
 #include <ferry/tensor/gpu.h>
@@ -56,6 +58,50 @@ class TorchAllocator : public GpuAllocator {
   at::Device device_;
 };
 
+// libtorch keeps freed memory for the stream that used it. So a loader takes over the stream of one
+// that has ended, or a sweep's memory would grow with each trial.
+class LoaderStream {
+ public:
+  explicit LoaderStream(c10::DeviceIndex device) : stream_(take(device)) {}
+  ~LoaderStream() {
+    const std::lock_guard lock(idle().mutex);
+    idle().streams.push_back(stream_);
+  }
+  LoaderStream(const LoaderStream&) = delete;
+  LoaderStream& operator=(const LoaderStream&) = delete;
+
+  c10::cuda::CUDAStream get() const { return stream_; }
+
+ private:
+  struct Idle {
+    std::mutex mutex;
+    std::vector<c10::cuda::CUDAStream> streams;
+  };
+
+  // It is never destroyed, since a user's global loader may end later.
+  static Idle& idle() {
+    static Idle& all = *new Idle;
+    return all;
+  }
+
+  static c10::cuda::CUDAStream take(c10::DeviceIndex device) {
+    const std::lock_guard lock(idle().mutex);
+    std::vector<c10::cuda::CUDAStream>& streams = idle().streams;
+    const auto suits = [device](c10::cuda::CUDAStream stream) {
+      return stream.device_index() == device && stream != c10::cuda::getCurrentCUDAStream(device);
+    };
+    // Of high priority, so that its short kernels do not queue behind a whole step.
+    while (std::ranges::none_of(streams, suits))
+      streams.push_back(c10::cuda::getStreamFromPool(true, device));
+    const auto found = std::ranges::find_if(streams, suits);
+    const c10::cuda::CUDAStream stream = *found;
+    streams.erase(found);
+    return stream;
+  }
+
+  c10::cuda::CUDAStream stream_;
+};
+
 class GpuAssembler : public Assembler {
  public:
   GpuAssembler(Feed& feed, at::Device device, at::ScalarType dtype)
@@ -63,7 +109,7 @@ class GpuAssembler : public Assembler {
 
   Batch submit(HostBatch& host) override {
     begin();
-    const c10::cuda::CUDAStreamGuard on_side_stream(*stream_);
+    const c10::cuda::CUDAStreamGuard on_side_stream(stream_->get());
     const GpuBatch made = pipeline_->submit(host);
     Batch batch = unpack(host, TorchAllocator::tensor_of(made.head), feed_.options(), dtype_);
     const auto [width, height] = host.extent;
@@ -106,12 +152,8 @@ class GpuAssembler : public Assembler {
   void begin() {
     if (pipeline_) return;
     const c10::cuda::CUDAGuard on_device(device_);
-    // Of high priority, so that its short kernels do not queue behind a whole step.
-    // The pool hands its streams out in a circle, so in a long sweep the caller's own comes up.
-    while (!stream_ || stream_ == c10::cuda::getCurrentCUDAStream()) {
-      stream_ = c10::cuda::getStreamFromPool(true, device_.index());
-    }
-    pipeline_.emplace(feed_, allocator_, device_.index(), *stream_, float_type_of(dtype_));
+    stream_.emplace(device_.index());
+    pipeline_.emplace(feed_, allocator_, device_.index(), stream_->get(), float_type_of(dtype_));
     pinned = pipeline_->is_pinned();
   }
 
@@ -119,7 +161,7 @@ class GpuAssembler : public Assembler {
   const at::Device device_;
   const at::ScalarType dtype_;
   TorchAllocator allocator_;
-  std::optional<c10::cuda::CUDAStream> stream_;
+  std::optional<LoaderStream> stream_;
   std::optional<GpuPipeline> pipeline_;
   std::optional<Reclaimable> reclaimable_;
 };
