@@ -3,6 +3,7 @@
 #include <ATen/Context.h>
 #include <ATen/ops/_foreach_norm.h>
 #include <ATen/ops/empty.h>
+#include <ATen/ops/from_blob.h>
 #include <ATen/ops/stack.h>
 #include <c10/core/GradMode.h>
 
@@ -58,6 +59,21 @@ RawTensor raw_copy(const std::string& name, const at::Tensor& tensor) {
   throw Error(c10::str("cannot save ", name, ": safetensors has no ", tensor.scalar_type()));
 }
 
+at::ScalarType type_of(const RawTensor& raw) {
+  for (const auto& [spelling, type] : kTypes) {
+    if (raw.dtype == spelling) return type;
+  }
+  throw InputError("tensors of type " + raw.dtype + " are not supported");
+}
+
+// For reading only. It is a copy where a file has not aligned the bytes.
+at::Tensor view_of(const RawTensor& raw) {
+  const at::ScalarType type = type_of(raw);
+  char* const bytes = const_cast<char*>(raw.bytes.data());
+  const bool is_aligned = reinterpret_cast<uintptr_t>(bytes) % at::elementSize(type) == 0;
+  return is_aligned && !raw.bytes.empty() ? at::from_blob(bytes, raw.shape, type) : tensor_of(raw);
+}
+
 std::vector<std::pair<std::string, at::Generator>> generators(at::Device device) {
   std::vector<std::pair<std::string, at::Generator>> named;
   named.emplace_back("random/cpu", at::globalContext().defaultGenerator(at::kCPU));
@@ -78,13 +94,9 @@ RawTensors snapshot(const NamedTensors& tensors, const std::string& prefix) {
 }
 
 at::Tensor tensor_of(const RawTensor& raw) {
-  for (const auto& [spelling, type] : kTypes) {
-    if (raw.dtype != spelling) continue;
-    at::Tensor tensor = at::empty(raw.shape, type);
-    if (tensor.nbytes() > 0) std::memcpy(tensor.data_ptr(), raw.bytes.data(), tensor.nbytes());
-    return tensor;
-  }
-  throw InputError("tensors of type " + raw.dtype + " are not supported");
+  at::Tensor tensor = at::empty(raw.shape, type_of(raw));
+  if (tensor.nbytes() > 0) std::memcpy(tensor.data_ptr(), raw.bytes.data(), tensor.nbytes());
+  return tensor;
 }
 
 void restore(const NamedTensors& tensors, const RawTensors& saved, const std::string& prefix) {
@@ -103,7 +115,7 @@ void restore(const NamedTensors& tensors, const RawTensors& saved, const std::st
     }
   }
   for (const auto& [name, tensor] : tensors) {
-    if (tensor.defined()) tensor.copy_(tensor_of(saved.at(prefix + name)));
+    if (tensor.defined()) tensor.copy_(view_of(saved.at(prefix + name)));
   }
 }
 
