@@ -109,7 +109,7 @@ TEST_CASE("the GPU's cache gives its memory back, and no batch changes", "[gpu][
   both.compare_epochs(3);
   REQUIRE(both.loader.cache_use().gpu == 48);
   const uint64_t left = gpu_memory_left(at::kCUDA);
-  CHECK(detail::reclaim_gpu_memory());
+  CHECK(ferry::detail::reclaim_gpu_memory());
   CHECK(both.loader.cache_use().gpu < 48);
   CHECK(gpu_memory_left(at::kCUDA) >= left + (16 << 20));
   both.compare_epochs(1);

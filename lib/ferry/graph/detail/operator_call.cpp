@@ -68,7 +68,7 @@ c10::IValue converted(const GraphValue& given, const c10::Type& type, const Call
              : value.toStringRef() == "channels_last"   ? at::MemoryFormat::ChannelsLast
                                                         : at::MemoryFormat::Preserve;
     default:
-      TORCH_CHECK(false, "an argument cannot be given as ", type.str());
+      C10_THROW_ERROR(Error, "an argument cannot be given as " + type.str());
   }
 }
 
