@@ -88,9 +88,7 @@ Hardware::Hardware(const Settings& asked, const Group& group)
   precision_ = resolve_precision(asked.train.precision, device_);
   // A graph would freeze whatever the user's own code computes on the host.
   const ModelEntry& model = model_entry(asked.model.name);
-  const bool all_built_in = (model.is_built_in || model.is_graph) &&
-                            asked.task_type().traits.is_built_in &&
-                            !asked.task_options.has_registered_loss;
+  const bool all_built_in = (model.is_built_in || model.is_graph) && asked.has_built_in_loss();
   uses_graph_ = device_.is_cuda() && asked.train.cuda_graph.value_or(all_built_in);
   // libtorch counts the machine's cores, whatever a container allows.
   if (const int cores = std::max(usable_cores() / ranks.local_size(), 1);

@@ -78,8 +78,7 @@ void resolve_model(ResolvedSettings& settings, int channels, Size size) {
 // Returns whether a batch's gradients are the mean of those of its parts.
 bool splits_exactly(const Settings& settings, const TrainingTargets& targets) {
   const TaskOptions& options = settings.task_options;
-  if (!model_entry(settings.model.name).has_independent_samples ||
-      !settings.task_type().traits.is_built_in || options.has_registered_loss) {
+  if (!model_entry(settings.model.name).has_independent_samples || !settings.has_built_in_loss()) {
     return false;
   }
   // A loss is divided by the number of known targets, or by the sum of the batch's class weights.

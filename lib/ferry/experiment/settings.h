@@ -39,6 +39,10 @@ struct Settings {
   std::shared_ptr<const TextModel> text_model;
 
   const TaskType& task_type() const { return *task_types().at(task); }
+  // Otherwise the task or its loss is the user's own code.
+  bool has_built_in_loss() const {
+    return task_type().traits.is_built_in && !task_options.has_registered_loss;
+  }
 };
 
 void declare(Keys& keys, Settings& settings);

@@ -89,9 +89,7 @@ std::shared_ptr<TrainStep>* SharedParts::step(const ResolvedSettings& settings) 
   });
   if (std::exchange(start_->step_key, key) != key) start_->step.reset();
   // The user's own loss may have state that Ferry cannot see.
-  const bool is_built_in =
-      settings.task_type().traits.is_built_in && !settings.task_options.has_registered_loss;
-  return is_built_in && !settings.linear_probe ? &start_->step : nullptr;
+  return settings.has_built_in_loss() && !settings.linear_probe ? &start_->step : nullptr;
 }
 
 std::optional<Model> SharedParts::spare_model(const ResolvedSettings& settings) {
