@@ -64,13 +64,14 @@ void Gallery::update_thumbnails(const std::vector<Section>& sections, bool may_r
         missing.push_back(example.sample);
     }
   }
+  if (missing.empty()) return;
   std::atomic<size_t> next = 0;
   const auto draw = [&] {
     for (size_t at = next++; at < missing.size(); at = next++)
       thumbnails_.at(missing[at]) = thumbnail_of(missing[at]);
   };
   // Masks come with images that may be too large to hold several of.
-  const int threads = missing.empty() || samples_->has_masks() ? 1 : usable_cores() / 2;
+  const int threads = samples_->has_masks() ? 1 : usable_cores() / 2;
   std::vector<std::future<void>> drawing(std::clamp(threads, 1, kMostThreads));
   for (std::future<void>& thread : drawing) thread = std::async(std::launch::async, draw);
   for (std::future<void>& thread : drawing) thread.get();
