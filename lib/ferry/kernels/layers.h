@@ -78,9 +78,14 @@ struct NormBackward {
 void sum_gradients(const NormBackward& job, int population, float* scratch, cudaStream_t stream);
 void input_gradient(const NormBackward& job, void* result, cudaStream_t stream);
 
-// For normalize_pool, after sum_gradients has run on the winners. `extent` is the input's.
-void pooled_input_gradient(const Extent& extent, const void* input, const NormBackward& pooled,
-                           const uint8_t* taps, void* result, cudaStream_t stream);
+// What the way back through normalize_pool needs, once sum_gradients has run on the winners.
+struct PoolBackward {
+  NormBackward winners;
+  const uint8_t* taps;
+};
+// `extent` is the input's.
+void pooled_input_gradient(const Extent& extent, const void* input, const PoolBackward& pool,
+                           void* result, cudaStream_t stream);
 
 // Scales each of `filters` rows of `weight` by its BatchNorm, and writes the remaining shift.
 void fold_weights(Dtype dtype, const float* weight, int filters, int filter_size,

@@ -15,14 +15,23 @@ constexpr int stem_side = 7;
 // The launchers below need code that was compiled for sm_80 or later.
 bool has_stem_kernels();
 
+// Each returns a number of floats.
+int64_t stem_statistics_scratch(const Extent& input);
+int64_t stem_gradient_scratch(const Extent& input);
+
+struct StemStatistics {
+  NormState state;
+  float* table;
+  float* scratch;
+};
+// With `statistics`, it also does for the output what batch_statistics would.
 void stem_forward(const Extent& input, const void* images, const void* weight, void* output,
-                  cudaStream_t stream);
+                  const StemStatistics* statistics, cudaStream_t stream);
 
-// Returns the floats of scratch that the weight gradient needs.
-int64_t stem_scratch(const Extent& input);
-
-// `result` is not regrouped: it is 64 x 7 x 7 x `channels`.
-void stem_weight_gradient(const Extent& input, const void* images, const void* gradient,
-                          int channels, float* scratch, float* result, cudaStream_t stream);
+// `source` is the output's gradient. With `pool` it is the output itself, whose gradient is then
+// never stored. `result` is not regrouped: it is 64 x 7 x 7 x `channels`.
+void stem_weight_gradient(const Extent& input, const void* images, const void* source,
+                          const PoolBackward* pool, int channels, float* scratch, float* result,
+                          cudaStream_t stream);
 
 }  // namespace ferry::kernels

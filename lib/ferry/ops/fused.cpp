@@ -82,6 +82,7 @@ Features convolve_normalize(const at::Tensor& input, const Convolution& conv,
                             const Normalization& norm, const Epilogue& then) {
   if (may_fuse(input)) {
     if (auto out = fast_path::convolve_folded(input, conv, norm, then)) return {*out, *out};
+    if (auto out = fast_path::train_stem(input, conv, norm, then)) return *out;
   }
   return normalize(convolve(input, conv), norm, then);
 }

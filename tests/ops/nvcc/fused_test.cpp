@@ -6,6 +6,7 @@
 #include <cstdlib>
 
 #include <ferry/base/error.h>
+#include <ferry/kernels/stem.h>
 #include <ferry/ops/pool.h>
 
 #include "world.h"
@@ -51,6 +52,8 @@ struct ConvCase {
     return {weight, {}, stride, padding, dilation, groups};
   }
 };
+
+bool runs_own_stem(const World& world) { return world.gpu() && kernels::has_stem_kernels(); }
 
 }  // namespace
 
@@ -98,9 +101,11 @@ TEST_CASE("an infinity in a fused layer reaches the gradients", "[gpu][kernels]"
   const bool pool = GENERATE(false, true);
   const bool in_forward = GENERATE(false, true);
   World world(at::kHalf, true);
-  const Convolution conv{.weight = world.weight({16, 8, 3, 3}), .padding = 1};
-  const Normalization norm = world.norm(16, true);
-  const at::Tensor input = world.batch({2, 8, 9, 9}, 0, false);
+  const ConvCase test = GENERATE(ConvCase{{2, 8, 9, 9}, 16, 3, 1, 1, 1, 1},
+                                 ConvCase{{2, 4, 9, 9}, 64, 7, 2, 3, 1, 1});
+  const Convolution conv = test.make(world);
+  const Normalization norm = world.norm(test.filters, true);
+  const at::Tensor input = world.batch(test.input, 0, false);
   if (in_forward) input[1][3][4][5].fill_(INFINITY);
   at::Tensor out;
   {
@@ -156,6 +161,41 @@ TEST_CASE("a ResNet's first convolution matches float64", "[gpu][kernels][stem]"
       world.finish({convolve(input, test.make(world))});
     });
   }
+}
+
+TEST_CASE("a ResNet's whole stem matches float64", "[gpu][kernels][stem]") {
+  NEEDS_GPU();
+  const bool two_consumers = GENERATE(false, true);
+  for (const Sizes& sizes : {Sizes{9, 3, 1, 1}, Sizes{2, 1, 28, 29}, Sizes{3, 4, 32, 64},
+                             Sizes{2, 2, 67, 35}, Sizes{131, 3, 37, 67}}) {
+    const ConvCase test{sizes, 64, 7, 2, sizes[1] == 2 ? 0 : 3, 1, 1};
+    compare(test.name(), 6, [&](World& world) {
+      // Small whole numbers leave the convolution exact, so both pools choose the same winners.
+      const at::Tensor input = world.batch(sizes, 0.25, false).round();
+      const Convolution conv = test.make(world);
+      conv.weight.detach().sign_();
+      const Normalization norm = world.norm(64, true);
+      const Epilogue then{.activation = Activation::relu, .max_pool = true};
+      const Features out = runs_own_stem(world)
+                               ? fast_path::train_stem(input, conv, norm, then).value()
+                               : convolve_normalize(input, conv, norm, then);
+      world.finish(two_consumers ? Tensors{out.main, out.skip} : Tensors{out.skip});
+    });
+  }
+}
+
+TEST_CASE("the stem's variance is accurate around a large mean", "[gpu][kernels][stem]") {
+  NEEDS_GPU();
+  World world(at::kHalf, true);
+  const Autocast autocast(at::kCUDA, at::kHalf);
+  const at::Tensor input = world.batch({67, 3, 71, 93}, 300, false);
+  const Convolution conv{.weight = world.weight({64, 3, 7, 7}, 0.1), .stride = 2};
+  Normalization norm = world.norm(64, true);
+  norm.momentum = 1;
+  convolve_normalize(input, conv, norm, {.activation = Activation::relu, .max_pool = true});
+  const at::Tensor exact = convolve(input, conv).to(at::kDouble);
+  CHECK(norm.running_mean.to(at::kDouble).allclose(exact.mean({0, 2, 3}), 1e-5, 1e-4));
+  CHECK(norm.running_var.to(at::kDouble).allclose(exact.var({0, 2, 3}), 1e-3, 0));
 }
 
 TEST_CASE("a layer of class scores matches float64", "[gpu][conv]") {

@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <atomic>
 
+#include <ferry/kernels/cuda/early_launch.cuh>
 #include <ferry/kernels/cuda/packs.cuh>
 
 namespace ferry::kernels {
@@ -93,6 +94,7 @@ __device__ inline bool add_over_batch(const SumGrid& grid, const Seat& seat, con
   __shared__ float4 own[4 * sum_threads];
   __shared__ float4 staging[sum_threads];
   __shared__ bool is_last;
+  allow_next_launch();
   const int lanes = grid.tiling.lanes;
   if (seat.row < grid.tiling.depth) {
     float4* row = own + seat.row * 4 * lanes + seat.lane;

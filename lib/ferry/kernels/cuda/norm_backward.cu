@@ -54,6 +54,7 @@ __global__ void __launch_bounds__(sum_threads)
   const Seat seat(tiling, blockIdx.x);
   const int channels = job.extent.channels;
   const int channel = total_channel(tiling);
+  wait_for_kernel_before();
   const float* column = job.table + max(channel, 0);
   const float own_scale = column[scale_row * channels], own_mean = column[mean_row * channels];
   const float inverse_std = column[inverse_std_row * channels];
@@ -61,12 +62,12 @@ __global__ void __launch_bounds__(sum_threads)
   Floats sum = {}, products = {};
   if (seat.taken) {
     const Affine affine = batch_affine(job.table, channels, seat.pack);
-    const Floats mean = load_floats(job.table + mean_row * channels, seat.pack);
+    const Floats mean = load_row(job.table, mean_row, channels, seat.pack);
     const auto read = [&](int index) {
-      Operands loaded = {load(job.input, index), load(job.gradient, index)};
+      Operands loaded = {load(job.input, index), load_fresh(job.gradient, index)};
       if (job.second_gradient) loaded.second_gradient = load_last(job.second_gradient, index);
       if (Kind == Gate::residual_silu) loaded.residual = load_last(job.residual, index);
-      if (Kind == Gate::masked_relu) loaded.mask = __ldg(job.mask + index);
+      if (Kind == Gate::masked_relu) loaded.mask = job.mask[index];
       return loaded;
     };
     for_slice<unroll_of(Kind)>(tiling, seat, read, [&](int index, const Operands& loaded) {
@@ -130,7 +131,8 @@ void sum_gradients(const NormBackward& job, int population, float* scratch, cuda
     if (gate == Gate::hardswish) kernel = gradient_sums_kernel<Type, Gate::hardswish>;
     if (gate == Gate::masked_relu) kernel = gradient_sums_kernel<Type, Gate::masked_relu>;
     if (gate == Gate::residual_silu) kernel = gradient_sums_kernel<Type, Gate::residual_silu>;
-    kernel<<<grid.blocks(), sum_threads, 0, stream>>>(grid, job, population);
+    launch_early(kernel, grid.blocks(), sum_threads, stream, grid, job,
+                 static_cast<float>(population));
   });
   check_launch("sum_gradients");
 }
@@ -145,6 +147,7 @@ void input_gradient(const NormBackward& job, void* result, cudaStream_t stream) 
     if (gate == Gate::relu) kernel = input_gradient_kernel<Type, Gate::relu>;
     if (gate == Gate::silu) kernel = input_gradient_kernel<Type, Gate::silu>;
     if (gate == Gate::hardswish) kernel = input_gradient_kernel<Type, Gate::hardswish>;
+    // An early launch makes the step slower here.
     kernel<<<sweep_blocks(tiling), sweep_threads, 0, stream>>>(tiling, job, incoming, result);
   });
   check_launch("input_gradient");

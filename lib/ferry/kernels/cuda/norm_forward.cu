@@ -1,6 +1,7 @@
 #include <initializer_list>
 
 #include <ferry/kernels/cuda/channel_sums.cuh>
+#include <ferry/kernels/cuda/statistics.cuh>
 
 namespace ferry::kernels {
 namespace {
@@ -15,7 +16,7 @@ __device__ Floats find_pivot(const Tiling& tiling, const void* input, int pack) 
 #pragma unroll
   for (const float place : {0.137f, 0.389f, 0.613f, 0.859f}) {
     const int row = static_cast<int>(place * tiling.rows);
-    const Floats values = unpack<Type>(load(input, row * tiling.packs + pack));
+    const Floats values = unpack<Type>(load_fresh(input, row * tiling.packs + pack));
 #pragma unroll
     for (int i = 0; i < pack_size; ++i) pivot[i] = fmaf(values[i], 0.25f, pivot[i]);
   }
@@ -28,17 +29,15 @@ __global__ void __launch_bounds__(sum_threads)
   __shared__ float pivots[Tiling::max_lanes * pack_size];
   const Tiling& tiling = grid.tiling;
   const Seat seat(tiling, blockIdx.x);
-  // Fetched now, since the last block would otherwise wait for them with the card idle.
   const int channel = total_channel(tiling);
-  const int fetched = max(channel, 0);
-  const float weight = state.weight[fetched], bias = state.bias[fetched];
-  const float old_mean = state.running_mean[fetched], old_var = state.running_var[fetched];
+  wait_for_kernel_before();
+  const ChannelStatistics statistics(state, max(channel, 0));
 
   Floats sum = {}, squares = {};
   if (seat.taken) {
     const Floats pivot = find_pivot<Type>(tiling, input, seat.pack);
     for_slice<statistics_unroll>(
-        tiling, seat, [&](int index) { return load(input, index); },
+        tiling, seat, [&](int index) { return load_fresh(input, index); },
         [&](int, const Pack& pack) {
           const Floats values = unpack<Type>(pack);
 #pragma unroll
@@ -59,25 +58,14 @@ __global__ void __launch_bounds__(sum_threads)
   const float count = tiling.rows;
   const float drift = totals.x / count;
   const float mean = pivots[channel - blockIdx.x * tiling.lanes * pack_size] + drift;
-  const float variance = relu(totals.y / count - drift * drift);
-  const float inverse_std = 1.0f / sqrtf(variance + state.eps);
-  const int channels = tiling.packs * pack_size;
-  table[scale_row * channels + channel] = weight * inverse_std;
-  table[shift_row * channels + channel] = bias - mean * (weight * inverse_std);
-  table[mean_row * channels + channel] = mean;
-  table[inverse_std_row * channels + channel] = inverse_std;
-
-  const float kept = 1 - state.momentum;
-  state.running_mean[channel] = kept * old_mean + state.momentum * mean;
-  state.running_var[channel] = kept * old_var + state.momentum * variance * (count / (count - 1));
-  if (channel == 0 && state.batches_tracked) {
-    atomicAdd(reinterpret_cast<unsigned long long*>(state.batches_tracked), 1);
-  }
+  statistics.publish(mean, totals.y / count - drift * drift, count, tiling.packs * pack_size,
+                     table);
 }
 
 template <class Type, bool Residual>
 __global__ void __launch_bounds__(sweep_threads) normalize_kernel(Tiling tiling, NormForward job) {
   const Seat seat(tiling, blockIdx.x % tiling.tiles);
+  wait_for_kernel_before();
   if (!seat.taken) return;
   const Affine affine = affine_of(job, seat.pack);
   const auto read = [&](int index) {
@@ -133,8 +121,8 @@ void batch_statistics(const Extent& extent, const void* input, const NormState& 
                       float* scratch, cudaStream_t stream) {
   const SumGrid grid = make_sum_grid(extent, statistics_unroll, scratch);
   with_type(extent.dtype, [&](auto type) {
-    statistics_kernel<decltype(type)>
-        <<<grid.blocks(), sum_threads, 0, stream>>>(grid, input, state, table);
+    launch_early(statistics_kernel<decltype(type)>, grid.blocks(), sum_threads, stream, grid, input,
+                 state, table);
   });
   check_launch("batch_statistics");
 }
@@ -144,7 +132,7 @@ void normalize(const NormForward& job, cudaStream_t stream) {
   with_type(job.extent.dtype, [&](auto type) {
     using Type = decltype(type);
     const auto kernel = job.residual ? normalize_kernel<Type, true> : normalize_kernel<Type, false>;
-    kernel<<<sweep_blocks(tiling), sweep_threads, 0, stream>>>(tiling, job);
+    launch_early(kernel, sweep_blocks(tiling), sweep_threads, stream, tiling, job);
   });
   check_launch("normalize");
 }

@@ -74,53 +74,26 @@ __global__ void __launch_bounds__(sweep_threads)
                __byte_perm(best.tap[2], best.tap[3], 0x6420)});
 }
 
-// A thread writes the 2 x 2 input pixels at the lower right of its window. They lie in that window
-// and in the three to its right and below.
 template <class Type>
 __global__ void __launch_bounds__(sweep_threads)
-    pooled_gradient_kernel(Extent extent, const void* input, NormBackward pooled,
-                           const uint8_t* taps, void* result) {
+    pooled_gradient_kernel(Extent extent, const void* input, PoolBackward pool, void* result) {
   const Window window(extent);
   if (window.image >= extent.images) return;
-  Pack inputs[4], gradients[4];
-  uint2 chosen[4];
+  Pack inputs[4];
 #pragma unroll
-  for (int corner = 0; corner < 4; ++corner) {
-    const int down = corner / 2, right = corner % 2;
-    inputs[corner] = load_last(
-        input, window.input_index(extent, 2 * window.row + down, 2 * window.column + right));
-    const bool exists =
-        window.row + down < window.pooled_height && window.column + right < window.pooled_width;
-    const int index =
-        window.index + (exists ? (down * window.pooled_width + right) * window.packs : 0);
-    gradients[corner] = load(pooled.inner_gradient, index);
-    chosen[corner] = __ldg(reinterpret_cast<const uint2*>(taps) + index);
-    if (!exists) chosen[corner] = {~0u, ~0u};
+  for (int pixel = 0; pixel < 4; ++pixel) {
+    inputs[pixel] = load_last(input, window.input_index(extent, 2 * window.row + pixel / 2,
+                                                        2 * window.column + pixel % 2));
   }
-  const InputGradient finish(pooled, window.pack);
-
+  PooledGradient pooled;
+  pooled.fetch(pool, window);
+  const InputGradient finish(pool.winners, window.pack);
 #pragma unroll
   for (int pixel = 0; pixel < 4; ++pixel) {
     const int y = 2 * window.row + pixel / 2, x = 2 * window.column + pixel % 2;
     if (y >= extent.height || x >= extent.width) continue;
-    Floats sum = {};
-#pragma unroll
-    for (int corner = 0; corner < 4; ++corner) {
-      const int tap_row = pixel / 2 + 1 - 2 * (corner / 2);
-      const int tap_column = pixel % 2 + 1 - 2 * (corner % 2);
-      if (tap_row < 0 || tap_column < 0) continue;
-      const Floats gradient = unpack<Type>(gradients[corner]);
-#pragma unroll
-      for (int i = 0; i < pack_size; ++i) {
-        const unsigned bytes = i < 4 ? chosen[corner].x : chosen[corner].y;
-        const int tap = bytes >> 8 * (i % 4) & 0xFF;
-        if (tap == 3 * tap_row + tap_column) sum[i] += gradient[i];
-      }
-    }
-    const Floats values = unpack<Type>(inputs[pixel]);
-#pragma unroll
-    for (int i = 0; i < pack_size; ++i) sum[i] = finish(i, sum[i], values[i]);
-    store(result, window.input_index(extent, y, x), repack<Type>(sum));
+    store(result, window.input_index(extent, y, x),
+          pooled.of_pixel<Type>(pixel, inputs[pixel], finish));
   }
 }
 
@@ -134,11 +107,11 @@ void normalize_pool(const NormForward& job, void* winners, uint8_t* taps, cudaSt
   check_launch("normalize_pool");
 }
 
-void pooled_input_gradient(const Extent& extent, const void* input, const NormBackward& pooled,
-                           const uint8_t* taps, void* result, cudaStream_t stream) {
+void pooled_input_gradient(const Extent& extent, const void* input, const PoolBackward& pool,
+                           void* result, cudaStream_t stream) {
   with_type(extent.dtype, [&](auto type) {
     pooled_gradient_kernel<decltype(type)>
-        <<<window_blocks(extent), sweep_threads, 0, stream>>>(extent, input, pooled, taps, result);
+        <<<window_blocks(extent), sweep_threads, 0, stream>>>(extent, input, pool, result);
   });
   check_launch("pooled_input_gradient");
 }

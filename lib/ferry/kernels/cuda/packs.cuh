@@ -69,6 +69,11 @@ __device__ inline Pack load(const void* packs, int index) {
   return __ldg(static_cast<const Pack*>(packs) + index);
 }
 
+// For data that the kernel before may have written during an early launch.
+__device__ inline Pack load_fresh(const void* packs, int index) {
+  return static_cast<const Pack*>(packs)[index];
+}
+
 // For data that is not needed again soon, and so should leave the cache first.
 __device__ inline Pack load_last(const void* packs, int index) {
   return __ldcs(static_cast<const Pack*>(packs) + index);
@@ -82,6 +87,13 @@ __device__ inline Floats load_floats(const float* values, int pack) {
   const float4 low = __ldg(reinterpret_cast<const float4*>(values) + 2 * pack);
   const float4 high = __ldg(reinterpret_cast<const float4*>(values) + 2 * pack + 1);
   return {{low.x, low.y, low.z, low.w, high.x, high.y, high.z, high.w}};
+}
+
+// Returns a pack's values in one row of a BatchNorm's table or slopes.
+__device__ inline Floats load_row(const float* table, int row, int channels, int pack) {
+  const Pack halves[2] = {load_fresh(table + row * channels, 2 * pack),
+                          load_fresh(table + row * channels, 2 * pack + 1)};
+  return same_bits<Floats>(halves);
 }
 
 __host__ __device__ constexpr int divide_up(int count, int step) {
@@ -171,8 +183,7 @@ struct Affine {
 };
 
 __device__ inline Affine batch_affine(const float* table, int channels, int pack) {
-  return {load_floats(table + scale_row * channels, pack),
-          load_floats(table + shift_row * channels, pack)};
+  return {load_row(table, scale_row, channels, pack), load_row(table, shift_row, channels, pack)};
 }
 
 // The scale and the shift.

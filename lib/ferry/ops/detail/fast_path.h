@@ -25,6 +25,10 @@ std::optional<Features> normalize(const at::Tensor& input, const Normalization& 
 std::optional<at::Tensor> convolve_folded(const at::Tensor& input, const Convolution& conv,
                                           const Normalization& norm, const Epilogue& then);
 
+// A ResNet's first convolution, BatchNorm, ReLU and max-pool.
+std::optional<Features> train_stem(const at::Tensor& input, const Convolution& conv,
+                                   const Normalization& norm, const Epilogue& then);
+
 std::optional<at::Tensor> squeeze_excite(const at::Tensor& input, const Convolution& reduce,
                                          const Convolution& expand, GateActivations activations);
 

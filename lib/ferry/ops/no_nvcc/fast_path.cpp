@@ -13,6 +13,11 @@ std::optional<at::Tensor> convolve_folded(const at::Tensor&, const Convolution&,
   return {};
 }
 
+std::optional<Features> train_stem(const at::Tensor&, const Convolution&, const Normalization&,
+                                   const Epilogue&) {
+  return {};
+}
+
 std::optional<at::Tensor> squeeze_excite(const at::Tensor&, const Convolution&, const Convolution&,
                                          GateActivations) {
   return {};

@@ -3,96 +3,18 @@
 #include <ATen/ops/empty_like.h>
 #include <c10/core/DeviceGuard.h>
 
-#include <ferry/kernels/stem.h>
 #include <ferry/ops/detail/backward.h>
 #include <ferry/ops/detail/fast_path.h>
+#include <ferry/ops/nvcc/conv_layout.h>
 #include <ferry/ops/nvcc/conv_plans.h>
 #include <ferry/ops/nvcc/depthwise.h>
 #include <ferry/ops/nvcc/operands.h>
 #include <ferry/ops/nvcc/scoring.h>
 #include <ferry/ops/nvcc/side_job.h>
-#include <ferry/tensor/autocast.h>
 #include <ferry/tensor/half_weights.h>
 
 namespace ferry::fast_path {
 namespace {
-
-// A convolution as cuDNN will see it.
-struct Layout {
-  at::ScalarType type;
-  ConvProblem problem;
-  // Set for a first layer, whose few channels would leave the tensor cores idle.
-  std::optional<kernels::Regrouping> images;
-  std::optional<kernels::Regrouping> filters;
-
-  // Returns whether Ferry's own kernels take cuDNN's place, on the current device.
-  bool is_stem() const {
-    return filters && filters->block == 2 && problem.filters == kernels::stem_filters &&
-           filters->source.height == kernels::stem_side &&
-           filters->source.width == kernels::stem_side && kernels::has_stem_kernels();
-  }
-};
-
-// A stride of 2 becomes a stride of 1 over blocks of 2 x 2 pixels, with the padding written out.
-void regroup_first_layer(Layout& layout) {
-  ConvProblem& p = layout.problem;
-  const kernels::Extent weight{p.input.dtype, p.filters, p.kernel_height, p.kernel_width,
-                               p.input.channels};
-  if (p.stride == 2 && p.dilation == 1 && p.input.channels <= 4) {
-    const kernels::Extent output = p.output();
-    p.kernel_height = (p.kernel_height + 1) / 2;
-    p.kernel_width = (p.kernel_width + 1) / 2;
-    layout.images = {p.input, 2, p.padding, output.height + p.kernel_height - 1,
-                     output.width + p.kernel_width - 1};
-    p.stride = 1;
-    p.padding = 0;
-  } else {
-    layout.images = {p.input, 1, 0, p.input.height, p.input.width};
-  }
-  layout.filters = {weight, layout.images->block, 0, p.kernel_height, p.kernel_width};
-  p.input.height = layout.images->height;
-  p.input.width = layout.images->width;
-  p.input.channels = layout.images->channels();
-}
-
-bool is_countable(const kernels::Extent& extent) {
-  const int64_t count = int64_t{extent.images} * extent.height * extent.width * extent.channels;
-  return count > 0 && count < most_elements;
-}
-
-std::optional<Layout> layout_of(const at::Tensor& input, const Convolution& conv) {
-  const at::ScalarType type = Autocast::current(at::kCUDA);
-  const at::Tensor& weight = conv.weight;
-  const bool covered =
-      is_half(type) && at::globalContext().userEnabledCuDNN() && !conv.bias.defined() &&
-      is_batch(input) && (is_half(input.scalar_type()) || input.scalar_type() == at::kFloat) &&
-      is_float_on(weight, input.device()) && is_batch(weight) &&
-      weight.is_contiguous(at::MemoryFormat::ChannelsLast) && conv.stride > 0 &&
-      conv.padding >= 0 && conv.dilation > 0 && weight.size(1) * conv.groups == input.size(1) &&
-      weight.size(0) % conv.groups == 0 && weight.size(0) % 8 == 0;
-  if (!covered) return {};
-
-  const kernels::Extent filters = extent_of(weight);
-  Layout layout{type,
-                {ConvPass::forward, extent_of(input), filters.images, filters.height, filters.width,
-                 static_cast<int>(conv.stride), static_cast<int>(conv.padding),
-                 static_cast<int>(conv.dilation), static_cast<int>(conv.groups)}};
-  layout.problem.input.dtype = dtype_of(type);
-  if (!is_countable(layout.problem.output())) return {};
-  if (input.size(1) % 8 == 0) return layout;
-  if (input.size(1) > 8 || conv.groups != 1 || needs_gradient({input})) return {};
-  regroup_first_layer(layout);
-  return is_countable(layout.problem.input) ? std::optional(layout) : std::nullopt;
-}
-
-at::Tensor regrouped(const at::Tensor& tensor, const std::optional<kernels::Regrouping>& plan) {
-  if (!plan) return tensor;
-  at::Tensor result = new_batch(
-      {plan->source.dtype, plan->source.images, plan->height, plan->width, plan->channels()},
-      tensor);
-  kernels::regroup(*plan, pointer(tensor), pointer(result), current_stream());
-  return result;
-}
 
 const ConvPlan* plan_for(const ConvProblem& problem, const ConvBuffers& buffers, bool training) {
   const at::Context& context = at::globalContext();
@@ -134,9 +56,9 @@ struct Gradients {
   // Both of these start `job`, which fills `result`.
   void of_stem_weight(SideJob& job, const at::Tensor& result) const {
     const kernels::Extent extent = layout.problem.input;
-    const at::Tensor scratch = new_floats(kernels::stem_scratch(extent), input);
+    const at::Tensor scratch = new_floats(kernels::stem_gradient_scratch(extent), input);
     job.start(current_stream(), [=, images = input, gradient = incoming](cudaStream_t stream) {
-      kernels::stem_weight_gradient(extent, pointer(images), pointer(gradient),
+      kernels::stem_weight_gradient(extent, pointer(images), pointer(gradient), nullptr,
                                     static_cast<int>(result.size(1)), pointer<float>(scratch),
                                     pointer<float>(result), stream);
     });
@@ -202,7 +124,7 @@ std::optional<at::Tensor> convolve(const at::Tensor& given, const Convolution& c
   const bool training = needs_gradient({input, conv.weight});
   if (layout->is_stem()) {
     kernels::stem_forward(layout->problem.input, pointer(input), pointer(weight), pointer(output),
-                          current_stream());
+                          nullptr, current_stream());
   } else if (!run(layout->problem, {pointer(input), pointer(weight), pointer(output)}, input,
                   training)) {
     return {};

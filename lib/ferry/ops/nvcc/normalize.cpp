@@ -1,6 +1,7 @@
+#include <ferry/ops/nvcc/normalize.h>
+
 #include <c10/core/DeviceGuard.h>
 
-#include <ferry/ops/detail/backward.h>
 #include <ferry/ops/detail/fast_path.h>
 #include <ferry/ops/nvcc/operands.h>
 
@@ -23,19 +24,26 @@ bool covers_normalization(const at::Tensor& input, const Normalization& norm,
          (is_like(residual, input) && then.activation != Activation::hardswish);
 }
 
-// What backward reads. Only the first two are always defined.
-enum NormalizeSaved {
-  saved_input,
-  saved_table,
-  saved_mask,
-  saved_residual,
-  saved_winners,
-  saved_taps,
-  saved_count
-};
-
 Tensors normalize_backward(const BackwardCall& call, kernels::Nonlinearity nonlinearity,
                            bool had_residual) {
+  const NormGradients gradients(call, nonlinearity, had_residual);
+  const at::Tensor& input = call.saved[saved_input];
+  const at::Tensor& taps = call.saved[saved_taps];
+  const at::Tensor result = call.wanted[0] ? new_batch(extent_of(input), input) : at::Tensor();
+  if (result.defined() && taps.defined()) {
+    kernels::pooled_input_gradient(extent_of(input), pointer(input),
+                                   {gradients.job, pointer<uint8_t>(taps)}, pointer(result),
+                                   current_stream());
+  } else if (result.defined()) {
+    kernels::input_gradient(gradients.job, pointer(result), current_stream());
+  }
+  return {result, gradients.weight, gradients.bias, had_residual ? gradients.inner : at::Tensor()};
+}
+
+}  // namespace
+
+NormGradients::NormGradients(const BackwardCall& call, kernels::Nonlinearity nonlinearity,
+                             bool had_residual) {
   const Tensors& saved = call.saved;
   const at::Tensor& input = saved[saved_input];
   const bool pooled = saved[saved_winners].defined();
@@ -48,59 +56,35 @@ Tensors normalize_backward(const BackwardCall& call, kernels::Nonlinearity nonli
   if (!gradient.defined()) std::swap(gradient, second);
   const bool gated = nonlinearity != kernels::Nonlinearity::none;
   const bool write_inner = pooled || second.defined() || (had_residual && gated);
-  const at::Tensor inner = write_inner ? new_batch(extent, input) : at::Tensor();
-  const at::Tensor weight_gradient = new_floats(extent.channels, input);
-  const at::Tensor bias_gradient = new_floats(extent.channels, input);
-  const at::Tensor slopes = new_floats({kernels::backward_rows, extent.channels}, input);
+  inner = write_inner ? new_batch(extent, input) : gradient;
+  weight = new_floats(extent.channels, input);
+  bias = new_floats(extent.channels, input);
+  slopes = new_floats({kernels::backward_rows, extent.channels}, input);
   const at::Tensor scratch = new_floats(kernels::reduction_scratch(extent), input);
 
-  const kernels::NormBackward job{.extent = extent,
-                                  .input = pointer(summed),
-                                  .table = pointer<float>(saved[saved_table]),
-                                  .nonlinearity = nonlinearity,
-                                  .mask = pointer<uint8_t>(saved[saved_mask]),
-                                  .residual = pointer(saved[saved_residual]),
-                                  .gradient = pointer(gradient),
-                                  .second_gradient = pointer(second),
-                                  .inner_gradient = pointer(inner),
-                                  .weight_gradient = pointer<float>(weight_gradient),
-                                  .bias_gradient = pointer<float>(bias_gradient),
-                                  .slopes = pointer<float>(slopes)};
-  const kernels::Extent whole = extent_of(input);
-  kernels::sum_gradients(job, whole.rows(), pointer<float>(scratch), current_stream());
-
-  const at::Tensor result = call.wanted[0] ? new_batch(whole, input) : at::Tensor();
-  if (result.defined() && pooled) {
-    kernels::pooled_input_gradient(whole, pointer(input), job, pointer<uint8_t>(saved[saved_taps]),
-                                   pointer(result), current_stream());
-  } else if (result.defined()) {
-    kernels::input_gradient(job, pointer(result), current_stream());
-  }
-  const at::Tensor& residual_gradient = write_inner ? inner : gradient;
-  return {result, weight_gradient, bias_gradient, had_residual ? residual_gradient : at::Tensor()};
+  job = {.extent = extent,
+         .input = pointer(summed),
+         .table = pointer<float>(saved[saved_table]),
+         .nonlinearity = nonlinearity,
+         .mask = pointer<uint8_t>(saved[saved_mask]),
+         .residual = pointer(saved[saved_residual]),
+         .gradient = pointer(gradient),
+         .second_gradient = pointer(second),
+         .inner_gradient = write_inner ? pointer(inner) : nullptr,
+         .weight_gradient = pointer<float>(weight),
+         .bias_gradient = pointer<float>(bias),
+         .slopes = pointer<float>(slopes)};
+  kernels::sum_gradients(job, extent_of(input).rows(), pointer<float>(scratch), current_stream());
 }
 
-}  // namespace
-
-std::optional<Features> normalize(const at::Tensor& given, const Normalization& norm,
-                                  const Epilogue& then) {
-  if (!covers_normalization(given, norm, then)) return {};
-  const bool differentiate = needs_gradient({given, norm.weight, norm.bias, then.residual});
-  if (differentiate && !norm.training) return {};
-
-  const c10::DeviceGuard device(given.device());
-  const at::Tensor input = dense(given);
+Normalized apply_normalization(const at::Tensor& input, const at::Tensor& table,
+                               const Normalization& norm, const Epilogue& then,
+                               bool differentiate) {
   const at::Tensor residual = dense(then.residual);
   const kernels::Extent extent = extent_of(input);
   Tensors saved(saved_count);
   saved[saved_input] = input;
-  if (norm.training) {
-    saved[saved_table] = new_floats({kernels::forward_rows, extent.channels}, input);
-    const at::Tensor scratch = new_floats(kernels::reduction_scratch(extent), input);
-    kernels::batch_statistics(extent, pointer(input), state_of(norm),
-                              pointer<float>(saved[saved_table]), pointer<float>(scratch),
-                              current_stream());
-  }
+  saved[saved_table] = table;
   if (differentiate && residual.defined()) {
     if (then.activation == Activation::relu)
       saved[saved_mask] = new_bytes(input.numel() / 8, input);
@@ -115,7 +99,7 @@ std::optional<Features> normalize(const at::Tensor& given, const Normalization& 
   const at::Tensor output = new_batch(result, input);
   const kernels::NormForward job{.extent = extent,
                                  .input = pointer(input),
-                                 .table = pointer<float>(saved[saved_table]),
+                                 .table = pointer<float>(table),
                                  .state = state_of(norm),
                                  .residual = pointer(residual),
                                  .nonlinearity = nonlinearity_of(then.activation),
@@ -131,13 +115,32 @@ std::optional<Features> normalize(const at::Tensor& given, const Normalization& 
   } else {
     kernels::normalize(job, current_stream());
   }
-  if (!differentiate) return Features{output, output};
+  return {{output, differentiate ? output.tensor_data() : output}, saved};
+}
 
-  Features features{output, output.tensor_data()};
-  record_backward("FusedBatchNorm", {input, norm.weight, norm.bias, residual},
+std::optional<Features> normalize(const at::Tensor& given, const Normalization& norm,
+                                  const Epilogue& then) {
+  if (!covers_normalization(given, norm, then)) return {};
+  const bool differentiate = needs_gradient({given, norm.weight, norm.bias, then.residual});
+  if (differentiate && !norm.training) return {};
+
+  const c10::DeviceGuard device(given.device());
+  const at::Tensor input = dense(given);
+  at::Tensor table;
+  if (norm.training) {
+    const kernels::Extent extent = extent_of(input);
+    table = new_floats({kernels::forward_rows, extent.channels}, input);
+    const at::Tensor scratch = new_floats(kernels::reduction_scratch(extent), input);
+    kernels::batch_statistics(extent, pointer(input), state_of(norm), pointer<float>(table),
+                              pointer<float>(scratch), current_stream());
+  }
+  const auto [features, saved] = apply_normalization(input, table, norm, then, differentiate);
+  if (!differentiate) return features;
+
+  record_backward("FusedBatchNorm", {input, norm.weight, norm.bias, then.residual},
                   {features.main, features.skip}, saved,
-                  [nonlinearity = job.nonlinearity,
-                   had_residual = residual.defined()](const BackwardCall& call) {
+                  [nonlinearity = nonlinearity_of(then.activation),
+                   had_residual = then.residual.defined()](const BackwardCall& call) {
                     return normalize_backward(call, nonlinearity, had_residual);
                   });
   return features;
