@@ -253,9 +253,8 @@ class Benchmark:
                 timing = self.ferry_once(work)
                 counts = [f"{n - before[k]:,} {k}" for k, n in requests_served(folder).items()]
                 rows[", ".join([f"Ferry {attempt}", *counts])] = timing
-            report(
-                work, rows | self.dali(work, "graph", "engines", repeats=1) | self.data_loader(work)
-            )
+            rows |= self.dali(work, "graph", "cached", repeats=1)
+            report(work, rows | self.data_loader(work))
 
 
 def requests_served(folder: Path) -> dict[str, int]:

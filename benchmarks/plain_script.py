@@ -2,7 +2,8 @@
 """Trains ResNet-18 in a plain PyTorch script with each loader in turn, and prints a Markdown table.
 
 The script has channels-last, autocast, a GradScaler and SGD, at batch 256. Each FOLDER holds class
-folders of JPEGs. It needs torchvision and the package `ferry`; `dali` needs nvidia-dali-cuda130.
+folders of JPEGs. It needs torchvision and the package `ferry`; the loaders `dali-MODE` need
+nvidia-dali-cuda130, and take the modes of dali_peer.py.
 """
 
 import argparse
@@ -43,11 +44,11 @@ def make_step(compiles: bool) -> peer.Step:
     return step
 
 
-def from_dali(folder: str) -> Epoch:
+def from_dali(folder: str, decoder: str) -> Epoch:
     import dali_peer
 
-    options = argparse.Namespace(data=folder, size=224, batch=BATCH)
-    batches = dali_peer.make_iterator(options, "engines")
+    options = argparse.Namespace(data=folder, size=224, batch=BATCH, cache_mib=20_000)
+    batches = dali_peer.make_iterator(options, decoder)
 
     def epoch() -> Iterator[Batch]:
         for (batch,) in batches:
@@ -60,8 +61,8 @@ def from_dali(folder: str) -> Epoch:
 
 
 def make_loader(name: str, folder: str) -> Epoch:
-    if name == "dali":
-        return from_dali(folder)
+    if name.startswith("dali-"):
+        return from_dali(folder, name.removeprefix("dali-"))
     steps = [transforms.RandomResizedCrop(224), transforms.RandomHorizontalFlip()]
     steps += [transforms.ToTensor(), transforms.Normalize(peer.MEAN, peer.STD)]
     dataset = datasets.ImageFolder(folder, transforms.Compose(steps))
@@ -87,7 +88,9 @@ def main() -> None:
         description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
     )
     parser.add_argument("folders", metavar="FOLDER", nargs="*")
-    parser.add_argument("--loaders", default="ferry,dali,torch", help="with commas between")
+    parser.add_argument(
+        "--loaders", default="ferry,dali-cached,dali-engines,torch", help="with commas between"
+    )
     parser.add_argument("--modes", default="eager,compiled", help="with commas between")
     args = parser.parse_args()
     steps = {mode: make_step(mode == "compiled") for mode in args.modes.split(",")}
