@@ -1,5 +1,6 @@
 #include <ferry/experiment/training_run.h>
 
+#include <c10/util/ScopeExit.h>
 #include <fmt/format.h>
 #include <torch/version.h>
 
@@ -205,6 +206,10 @@ FinishRun train_run(const RunRequest& request, std::filesystem::path& run_folder
   const auto outputs = std::make_shared<RunOutputs>();
   std::optional<RunFolder>& folder = outputs->folder;
   std::optional<report::Reporter>& reporter = outputs->reporter;
+  // Until the folder has begun, another thread may use the variables above.
+  const auto close_log = c10::make_scope_exit([&] {
+    if (folder) folder->close_log();
+  });
   ranks.together([&] {
     if (!writes) return;
     record_open_keys(run_options.settings, asked,
@@ -213,28 +218,29 @@ FinishRun train_run(const RunRequest& request, std::filesystem::path& run_folder
     folder->saves_late = request.shared != nullptr;
     run_folder = folder->path();
     log::info("run folder " + run_folder.string());
-    describe_run(folder->directory(), settings, *parts, summary);
+    folder->begin([&, summary] {
+      describe_run(folder->directory(), settings, *parts, summary);
+      const DecodeOptions decoding =
+          data.train_loader != nullptr ? decoding_of(settings.loader) : DecodeOptions();
+      reporter.emplace(folder->directory(), summary,
+                       report::Validation{source.val, decoding, scoreboard.figures(),
+                                          scoreboard.best(), settings.source.text});
+    });
+    if (request.prunes) folder->wait_until_begun();
   });
   run_folder = ranks.broadcast(run_folder.string());
 
   Trainer trainer(parts->learner(), task, parts->optimizer, settings.train);
   trainer.set_group(group);
   std::optional<RunWatch> watch;
-  DecodeOptions decoding;
-  if (data.train_loader != nullptr) {
-    if (!settings.linear_probe)
-      watch.emplace(trainer, *data.train_loader, data.val_loader, hardware);
-    decoding = decoding_of(settings.loader);
-  }
-  if (writes) {
-    reporter.emplace(folder->directory(), summary,
-                     report::Validation{source.val, decoding, scoreboard.figures(),
-                                        scoreboard.best(), settings.source.text});
-  }
+  if (data.train_loader != nullptr && !settings.linear_probe)
+    watch.emplace(trainer, *data.train_loader, data.val_loader, hardware);
   std::optional<Notes> notes;
   trainer.on_epoch_end([&](const Metrics& metrics) {
     notes = observer ? gather_notes(ranks, observer->take()) : Notes();
-    if (reporter) reporter->add_epoch(metrics, examining(settings, *notes));
+    if (!writes) return;
+    folder->wait_until_begun();
+    reporter->add_epoch(metrics, examining(settings, *notes));
   });
   std::vector<Metrics> history =
       request.prunes ? report::read_history(folder->directory()) : std::vector<Metrics>();

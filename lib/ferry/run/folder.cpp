@@ -153,14 +153,30 @@ RunFolder::RunFolder(LockedRun locked, const RunOptions& options)
       checkpoint_(std::move(locked.checkpoint)),
       saver_(std::make_unique<Saver>(*this)) {
   if (options.resume) check_resume(options.traits);
-  write_marker(directory_, settings_);
-  rewind_records();
-  log::copy_to(directory_.open_to_append(kLogFile));
+}
+
+RunFolder::RunFolder(const RunOptions& options) : RunFolder(LockedRun(options), options) {
+  begin([] {});
 }
 
 RunFolder::~RunFolder() { close_log(); }
 
+void RunFolder::begin(std::function<void()> describe) {
+  // A resumed run reads its rewound records at once.
+  const bool is_late = saves_late && !checkpoint_;
+  const auto history = checkpoint_ ? checkpoint_->progress.history : std::vector<Metrics>();
+  begun_ = std::async(is_late ? std::launch::async : std::launch::deferred,
+                      [this, history, describe = std::move(describe)] {
+                        write_marker(directory_, settings_);
+                        rewind_records(history);
+                        log::copy_to(directory_.open_to_append(kLogFile));
+                        describe();
+                      });
+  if (!is_late) wait_until_begun();
+}
+
 void RunFolder::close_log() {
+  if (begun_.valid()) begun_.wait();
   if (std::exchange(has_log_, false)) log::copy_to(FileDescriptor());
 }
 
@@ -193,9 +209,7 @@ void RunFolder::check_resume(const KeyTraits& traits) const {
 }
 
 // Epochs after the checkpoint will be trained, and reported, again.
-void RunFolder::rewind_records() const {
-  const std::vector<Metrics> none;
-  const std::vector<Metrics>& history = checkpoint_ ? checkpoint_->progress.history : none;
+void RunFolder::rewind_records(const std::vector<Metrics>& history) const {
   std::string metrics;
   for (const Metrics& epoch : history) metrics += metrics_json(epoch) + '\n';
   directory_.write(kMetricsFile, metrics);
@@ -219,6 +233,7 @@ void RunFolder::save_checkpoint(const Progress& progress, RawTensors tensors) co
 }
 
 void RunFolder::append_metrics(const Metrics& metrics) const {
+  wait_until_begun();
   directory_.append(kMetricsFile, metrics_json(metrics) + '\n');
 }
 

@@ -1,6 +1,8 @@
 #pragma once
 
 #include <filesystem>
+#include <functional>
+#include <future>
 #include <memory>
 #include <optional>
 #include <string>
@@ -44,10 +46,16 @@ struct LockedRun {
 /// The folder of one run: locked against other processes, and receiving the log, while this lives.
 class RunFolder {
  public:
-  explicit RunFolder(const RunOptions& options) : RunFolder(LockedRun(options), options) {}
-  /// For a caller that needs the checkpoint's settings to work out its own.
+  explicit RunFolder(const RunOptions& options);
+  /// For a caller that needs the checkpoint's settings to work out its own. It must call `begin`.
   RunFolder(LockedRun locked, const RunOptions& options);
   ~RunFolder();
+
+  // Writes the first files, and then calls `describe`. With `saves_late` another thread does so,
+  // since each file may wait for the disk behind an earlier run's checkpoint.
+  void begin(std::function<void()> describe);
+  // Throws what `begin` did. Nothing else may be written before this returns.
+  void wait_until_begun() const { begun_.get(); }
 
   /// Throws if `options.dir` cannot be used, and changes nothing.
   static void check(const RunOptions& options);
@@ -67,17 +75,18 @@ class RunFolder {
   void close_log();
 
   Saver& saver() { return *saver_; }
-  // If set, training ends without waiting for its last save, and the caller must.
+  // If set, training starts and ends without waiting for the disk, and the caller must wait.
   bool saves_late = false;
 
  private:
   void check_resume(const KeyTraits& traits) const;
-  void rewind_records() const;
+  void rewind_records(const std::vector<Metrics>& history) const;
 
   Directory directory_;
   FlatSettings settings_;
   std::optional<Checkpoint> checkpoint_;
   bool has_log_ = true;
+  std::shared_future<void> begun_;
   std::unique_ptr<Saver> saver_;
 };
 

@@ -6,6 +6,7 @@
 namespace ferry {
 
 void Saver::start(Job job) {
+  folder_.wait_until_begun();
   wait();
   pending_ = std::async(std::launch::async, [this, job = std::move(job)]() mutable {
     // Moved out, so that the copies are freed once written.

@@ -2,6 +2,8 @@
 
 #include <fmt/core.h>
 
+#include <future>
+
 #include <ferry/base/text.h>
 #include <ferry/data/dataset_view.h>
 #include <ferry/evaluate/trained_model.h>
@@ -111,7 +113,7 @@ TrainedModel ensemble_of(const std::vector<const Trial*>& trials, const SweepPla
 }  // namespace
 
 void write_out_of_fold(const SweepPlan& plan, const std::vector<const Trial*>& trials,
-                       const SweepFolder& folder, SharedParts& shared) {
+                       const Endings& endings, const SweepFolder& folder, SharedParts& shared) {
   std::optional<PredictionTable> table;
   std::vector<Suspect> suspects;
   const auto members_of = [&](int fold) {
@@ -121,7 +123,15 @@ void write_out_of_fold(const SweepPlan& plan, const std::vector<const Trial*>& t
     });
     return members;
   };
-  TrainedModel next = ensemble_of(members_of(0), plan, folder);
+  const auto start_opening = [&](int fold) {
+    return std::async(std::launch::async, [&, members = members_of(fold)] {
+      for (const Trial* member : members) {
+        if (endings.contains(member)) endings.at(member).get();
+      }
+      return ensemble_of(members, plan, folder);
+    });
+  };
+  std::future<TrainedModel> next = start_opening(0);
   for (int fold = 0; fold < plan.folds; ++fold) {
     const std::vector<const Trial*> members = members_of(fold);
     const Settings asked = plan.settings_of(*members.at(0));
@@ -132,8 +142,8 @@ void write_out_of_fold(const SweepPlan& plan, const std::vector<const Trial*>& t
                            folder.path_of(*members[0]).string() + " was trained",
                        "for the data as it is now, give --out another folder");
     }
-    const TrainedModel model = next;
-    if (fold + 1 < plan.folds) next = ensemble_of(members_of(fold + 1), plan, folder);
+    const TrainedModel model = next.get();
+    if (fold + 1 < plan.folds) next = start_opening(fold + 1);
     const SampleCells labels(source, asked.source.target);
     const std::vector<std::string> predicted = model.columns();
     std::vector<std::string> columns = labels.columns();

@@ -52,10 +52,20 @@ class Helpers {
   std::vector<int> children_;
 };
 
-Comparison write_results(const SweepPlan& plan, const SweepFolder& folder, SharedParts& shared) {
+bool predicts_out_of_fold(const SweepPlan& plan, const Trial& trial) {
+  if (plan.folds == 0) return false;
+  const Settings settings = plan.settings_of(trial);
+  return !holds_tensors(settings.dataset) && settings.task_type().traits.knows_outputs;
+}
+
+Comparison write_results(const SweepPlan& plan, const SweepFolder& folder, SharedParts& shared,
+                         const Endings& endings) {
   std::vector<RunRecord> records;
   records.reserve(plan.trials.size());
-  for (const Trial& trial : plan.trials) records.push_back(folder.record_of(trial));
+  for (const Trial& trial : plan.trials) {
+    records.push_back(folder.record_of(trial));
+    if (endings.contains(&trial)) records.back().status = RunRecord::Status::finished;
+  }
   Comparison comparison(std::move(records));
   const Directory& files = folder.directory();
   files.write("sweep.csv", as_csv(comparison));
@@ -67,16 +77,19 @@ Comparison write_results(const SweepPlan& plan, const SweepFolder& folder, Share
   for (const size_t member : best.is_complete() ? best.members : std::vector<size_t>()) {
     names.push_back(trials.emplace_back(&plan.trials[member])->name);
   }
-  folder.note_best(names);
-  if (trials.empty() || plan.folds == 0) return comparison;
-  const Settings settings = plan.settings_of(*trials[0]);
-  if (holds_tensors(settings.dataset) || !settings.task_type().traits.knows_outputs)
-    return comparison;
-  log::set_voice(log::Voice::progress_only, 0);
-  const auto speak_again = c10::make_scope_exit([] { log::set_voice(log::Voice::full, 0); });
-  log::status("predicting the held-out samples");
-  write_out_of_fold(plan, trials, folder, shared);
-  log::status("");
+  // Whoever reads the names of the best runs must find their last weights.
+  std::future<void> noted = std::async(std::launch::async, [&names, &folder, endings] {
+    for (const auto& [trial, summary] : endings) summary.get();
+    folder.note_best(names);
+  });
+  if (!trials.empty() && predicts_out_of_fold(plan, *trials[0])) {
+    log::set_voice(log::Voice::progress_only, 0);
+    const auto speak_again = c10::make_scope_exit([] { log::set_voice(log::Voice::full, 0); });
+    log::status("predicting the held-out samples");
+    write_out_of_fold(plan, trials, endings, folder, shared);
+    log::status("");
+  }
+  noted.get();
   return comparison;
 }
 
@@ -90,6 +103,11 @@ std::optional<Comparison> run_sweep(const SweepOptions& options) {
   const Settings first = plan.settings_of(plan.trials[0]);
   const Destination out("the sweep's folder", options.out, "give --out a folder outside it");
   keep_outside_root(out, first.source.root);
+  const bool chooses_gpu = (first.device == "auto" || first.device == "cuda") &&
+                           !plan.trials[0].changes.contains("device");
+  // The driver starts while the data is opened.
+  std::future<int> counting =
+      std::async(std::launch::async, [=] { return chooses_gpu ? gpu_count() : 0; });
   SharedParts shared;
   // Data that cannot be opened is no fault of a trial, and should leave no folder behind.
   if (!holds_tensors(first.dataset)) {
@@ -99,9 +117,7 @@ std::optional<Comparison> run_sweep(const SweepOptions& options) {
   }
   const SweepFolder folder(plan, job == 0);
 
-  const bool chooses_gpu = (first.device == "auto" || first.device == "cuda") &&
-                           !plan.trials[0].changes.contains("device");
-  const int gpus = chooses_gpu ? gpu_count() : 0;
+  const int gpus = counting.get();
   const int jobs =
       std::min<int>(options.jobs > 0 ? options.jobs : std::max(gpus, 1), std::ssize(plan.trials));
   const std::string device = gpus > 1 ? fmt::format("cuda:{}", job % gpus) : "";
@@ -113,12 +129,17 @@ std::optional<Comparison> run_sweep(const SweepOptions& options) {
   log::info(fmt::format("sweep      {} {} in {}{}", plan.trials.size(),
                         plan.trials.size() == 1 ? "trial" : "trials", options.out.string(),
                         jobs > 1 ? fmt::format(", {} at a time", jobs) : ""));
-  Helpers helpers(jobs);
-  run_open_trials(plan, folder, shared, device, jobs);
-  helpers.wait();
-  // A helper that died has left its trial open.
-  if (jobs > 1) run_open_trials(plan, folder, shared, device, jobs);
-  return write_results(plan, folder, shared);
+  if (jobs > 1) {
+    Helpers helpers(jobs);
+    run_open_trials(plan, folder, shared, device, jobs);
+    helpers.wait();
+  }
+  // After helpers, this takes up any trial whose helper died.
+  std::optional<Comparison> comparison;
+  run_open_trials(plan, folder, shared, device, jobs, [&](const Endings& endings) {
+    comparison = write_results(plan, folder, shared, endings);
+  });
+  return comparison;
 }
 
 Comparison compare_runs(const std::vector<std::filesystem::path>& folders,

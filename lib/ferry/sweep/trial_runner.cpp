@@ -4,7 +4,6 @@
 #include <fmt/core.h>
 
 #include <deque>
-#include <future>
 #include <set>
 
 #include <ferry/base/explain.h>
@@ -57,12 +56,10 @@ class TrialRunner {
               std::string device, int jobs)
       : plan_(plan), folder_(folder), shared_(shared), device_(std::move(device)), jobs_(jobs) {}
 
-  void run_all() {
+  void run_all(const std::function<void(const Endings&)>& meanwhile) {
     for (const std::string& warning : log::take_warnings()) warned_.insert(warning);
     for (const Trial& trial : plan_.trials) {
       throw_if_stopped();
-      // Pruning reads the results of the trials before.
-      if (plan_.options.prunes) finish_all();
       std::optional<FileLock> claim = folder_.claim(trial);
       if (!claim || folder_.record_of(trial).status != Status::unfinished) continue;
       std::future<Summary> ending = train(trial);
@@ -70,7 +67,14 @@ class TrialRunner {
         finish_oldest();
       endings_.emplace_back(&trial, std::move(*claim), std::move(ending));
       shared_.cache->drop_unused();
+      // Pruning reads the results of the trials before.
+      if (plan_.options.prunes) finish_all();
     }
+    Endings endings;
+    for (const Ending& ending : endings_) {
+      if (ending.summary.valid()) endings[ending.trial] = ending.summary;
+    }
+    if (meanwhile) meanwhile(endings);
     finish_all();
   }
 
@@ -88,7 +92,7 @@ class TrialRunner {
     const Trial* trial;
     FileLock claim;
     // It is not valid if the trial failed.
-    std::future<Summary> summary;
+    std::shared_future<Summary> summary;
   };
 
   RunRequest request_for(const Trial& trial) const {
@@ -173,8 +177,9 @@ class TrialRunner {
 }  // namespace
 
 void run_open_trials(const SweepPlan& plan, const SweepFolder& folder, SharedParts& shared,
-                     const std::string& device, int jobs) {
-  TrialRunner(plan, folder, shared, device, jobs).run_all();
+                     const std::string& device, int jobs,
+                     const std::function<void(const Endings&)>& meanwhile) {
+  TrialRunner(plan, folder, shared, device, jobs).run_all(meanwhile);
 }
 
 }  // namespace ferry

@@ -1,6 +1,5 @@
 #include <ferry/train/step.h>
 
-#include <ATen/ops/_foreach_zero.h>
 #include <c10/core/GradMode.h>
 #include <c10/util/ScopeExit.h>
 
@@ -168,15 +167,13 @@ void TrainStep::restart() {
   const c10::NoGradGuard no_grad;
   std::map<std::string, at::Tensor> averaged;
   for (const auto& [name, weight] : model_.state()) averaged["average/" + name] = weight;
-  std::vector<at::Tensor> sums;
   for (const auto& [name, tensor] : optimizer_.state()) {
     if (const auto weight = averaged.find(name); weight != averaged.end()) {
       tensor.copy_(weight->second);
     } else {
-      sums.push_back(tensor);
+      tensor.zero_();
     }
   }
-  at::_foreach_zero_(sums);
   Backup(GradScaler(options_.device).state()).restore(scaler_.state());
 }
 

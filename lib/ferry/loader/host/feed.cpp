@@ -104,22 +104,21 @@ Feed::Feed(std::shared_ptr<const Dataset> dataset, LoaderOptions options, Split 
   if (options_.channels != 1 && options_.channels != 3) delivery = Delivery::rendered;
   options_ = with_resources(options_, *dataset, split, delivery, has_gpu);
   schedule_ = std::make_shared<detail::Schedule>(std::move(dataset), options_, split, delivery);
-  try {
-    for (int worker = 0; worker < *options_.workers; ++worker) {
-      workers_.emplace_back([schedule = schedule_, worker] {
-        pthread_setname_np(pthread_self(), "ferry-loader");
-        schedule->work(worker);
-      });
-    }
-  } catch (...) {
-    stop_workers();
-    throw;
-  }
+  const auto start = [this](int worker) {
+    workers_.emplace_back([schedule = schedule_, worker] {
+      pthread_setname_np(pthread_self(), "ferry-loader");
+      schedule->work(worker);
+    });
+  };
+  start(0);
+  // Starting them all takes milliseconds, and one is enough to go on.
+  starting_ = std::async(std::launch::async | std::launch::deferred, [this, start] {
+    for (int worker = 1; worker < *options_.workers; ++worker) start(worker);
+  });
 }
 
-Feed::~Feed() { stop_workers(); }
-
-void Feed::stop_workers() {
+Feed::~Feed() {
+  starting_.wait();
   const bool all_idle = schedule_->quit();
   for (std::thread& worker : workers_) all_idle ? worker.join() : worker.detach();
 }

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <functional>
+#include <future>
 #include <memory>
 #include <thread>
 #include <vector>
@@ -65,12 +66,12 @@ class Feed {
   LoaderTimes times() const;
 
  private:
-  void stop_workers();
-
   LoaderOptions options_;
   // The workers share it, since one that is stuck in a read must be left behind.
   std::shared_ptr<detail::Schedule> schedule_;
   std::vector<std::thread> workers_;
+  // It adds to the workers.
+  std::future<void> starting_;
   std::atomic<int64_t> decoded_on_gpu_ = 0;
 };
 
