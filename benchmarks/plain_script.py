@@ -89,7 +89,7 @@ def main() -> None:
     )
     parser.add_argument("folders", metavar="FOLDER", nargs="*")
     parser.add_argument(
-        "--loaders", default="ferry,dali-cached,dali-engines,torch", help="with commas between"
+        "--loaders", default="ferry,dali-cached,torch", help="with commas between"
     )
     parser.add_argument("--modes", default="eager,compiled", help="with commas between")
     args = parser.parse_args()

@@ -111,7 +111,7 @@ Feed::Feed(std::shared_ptr<const Dataset> dataset, LoaderOptions options, Split 
     });
   };
   start(0);
-  // Starting them all takes milliseconds, and one is enough to go on.
+  // Starting them all takes milliseconds. One is enough to go on, also if no more can be started.
   starting_ = std::async(std::launch::async | std::launch::deferred, [this, start] {
     for (int worker = 1; worker < *options_.workers; ++worker) start(worker);
   });
