@@ -40,6 +40,22 @@ TEST_CASE("a run is never overwritten, nor anyone's own folder") {
   CHECK(read_file(own / "config.yaml") == "mine");
 }
 
+TEST_CASE("a folder that begins late holds back its records, and passes on a failure") {
+  const test::TempDir parent;
+  const RunOptions options{.dir = parent / "run", .settings = kSettings};
+  RunFolder folder(LockedRun(options), options);
+  folder.saves_late = true;
+  std::promise<void> returned;
+  const std::future<void> has_returned = returned.get_future();
+  folder.begin([&] {
+    has_returned.wait();
+    throw InputError("the disk is full");
+  });
+  returned.set_value();
+  CHECK_CONTAINS(test::input_error_of([&] { folder.append_metrics({{"epoch", 1}}); }), "full");
+  CHECK(read_file(parent / "run/metrics.jsonl").empty());
+}
+
 TEST_CASE("another tool's lock, settings or checkpoints do not make a folder a run") {
   const std::string name = GENERATE(".lock", ".settings.json", "checkpoints/step-1000.ckpt",
                                     "checkpoints/step-000000001000.ckpt");

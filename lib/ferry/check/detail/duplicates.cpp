@@ -143,7 +143,7 @@ Duplicates find_duplicates(const Scan& scan) {
   for (uint32_t sample = 0; sample < scan.images.size(); ++sample) {
     if (can_be_near(scan, sample)) index.add(scan.images[sample].sketch.hash, sample);
   }
-  scan.in_parallel(originals.size(), [&] { return NearFinder{scan, index, originals}; });
+  scan.in_parallel(originals.size(), NearFinder{scan, index, originals});
 
   Duplicates found;
   for (const auto& [across_splits, with_other_label] : originals) {

@@ -3,13 +3,12 @@
 #include <fmt/core.h>
 
 #include <algorithm>
-#include <atomic>
-#include <future>
 #include <mutex>
 #include <numeric>
 
 #include <ferry/base/hash.h>
 #include <ferry/base/log.h>
+#include <ferry/base/parallel.h>
 #include <ferry/base/stop.h>
 #include <ferry/base/text.h>
 #include <ferry/data/record_pixels.h>
@@ -177,33 +176,17 @@ Scan::Scan(const Source& source, const LoaderOptions& options, TargetKind target
   std::mutex mutex;
   Scanner scanner{*this, mutex, target};
   if (samples->has_masks()) scanner.masks.emplace(options.masks);
-  in_parallel(images.size(), [&] { return scanner; });
+  in_parallel(images.size(), scanner);
 }
 
-void Scan::in_parallel(size_t count,
-                       const std::function<std::function<void(uint32_t)>()>& make_visitor) const {
-  std::atomic<size_t> next = 0;
-  const auto work = [&] {
-    try {
-      const std::function<void(uint32_t)> visit = make_visitor();
-      for (size_t index = next++; index < count; index = next++) {
-        throw_if_stopped();
-        visit(index);
-      }
-    } catch (...) {
-      next = count;
-      throw;
-    }
+void Scan::in_parallel(size_t count, const std::function<void(uint32_t)>& visit) const {
+  const auto visit_unless_stopped = [visit](size_t index) {
+    throw_if_stopped();
+    visit(index);
   };
-  std::vector<std::future<void>> workers(threads);
-  for (auto& worker : workers) worker = std::async(std::launch::async, work);
-  for (auto& worker : workers) {
-    while (worker.wait_for(std::chrono::milliseconds(200)) == std::future_status::timeout) {
-      log::status(fmt::format("{} of {} images", human_count(std::min(next.load(), count)),
-                              human_count(count)));
-    }
-    worker.get();
-  }
+  visit_in_parallel(count, threads, visit_unless_stopped, [&](size_t begun) {
+    log::status(fmt::format("{} of {} images", human_count(begun), human_count(count)));
+  });
   log::status("");
 }
 

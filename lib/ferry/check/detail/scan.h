@@ -34,9 +34,8 @@ struct ClassTally {
 struct Scan {
   Scan(const Source& source, const LoaderOptions& options, TargetKind target, size_t class_count);
 
-  // Calls a visitor for each index below `count`. Each thread makes a visitor of its own.
-  void in_parallel(size_t count,
-                   const std::function<std::function<void(uint32_t)>()>& make_visitor) const;
+  // Calls it with each index below `count`, and shows the progress. Each thread has its own copy.
+  void in_parallel(size_t count, const std::function<void(uint32_t)>& visit) const;
 
   bool is_validation(uint32_t sample) const { return sample >= training_samples; }
 

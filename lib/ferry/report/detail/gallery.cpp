@@ -3,11 +3,10 @@
 #include <fmt/core.h>
 
 #include <algorithm>
-#include <atomic>
-#include <future>
 #include <utility>
 
 #include <ferry/base/log.h>
+#include <ferry/base/parallel.h>
 #include <ferry/base/text.h>
 #include <ferry/data/dataset_view.h>
 #include <ferry/image/encode.h>
@@ -64,17 +63,10 @@ void Gallery::update_thumbnails(const std::vector<Section>& sections, bool may_r
         missing.push_back(example.sample);
     }
   }
-  if (missing.empty()) return;
-  std::atomic<size_t> next = 0;
-  const auto draw = [&] {
-    for (size_t at = next++; at < missing.size(); at = next++)
-      thumbnails_.at(missing[at]) = thumbnail_of(missing[at]);
-  };
   // Masks come with images that may be too large to hold several of.
-  const int threads = samples_->has_masks() ? 1 : usable_cores() / 2;
-  std::vector<std::future<void>> drawing(std::clamp(threads, 1, kMostThreads));
-  for (std::future<void>& thread : drawing) thread = std::async(std::launch::async, draw);
-  for (std::future<void>& thread : drawing) thread.get();
+  const int threads = samples_->has_masks() ? 1 : std::min(usable_cores() / 2, kMostThreads);
+  visit_in_parallel(missing.size(), threads,
+                    [&](size_t at) { thumbnails_.at(missing[at]) = thumbnail_of(missing[at]); });
 }
 
 std::string Gallery::render(const std::vector<Section>& sections, int64_t epoch, bool may_read) {

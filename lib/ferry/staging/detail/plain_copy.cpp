@@ -2,13 +2,14 @@
 #include <fmt/core.h>
 
 #include <algorithm>
-#include <future>
+#include <atomic>
 #include <numeric>
 
 #include <ferry/base/encoding.h>
 #include <ferry/base/error.h>
 #include <ferry/base/hash.h>
 #include <ferry/base/log.h>
+#include <ferry/base/parallel.h>
 #include <ferry/base/random.h>
 #include <ferry/base/stop.h>
 #include <ferry/base/stopwatch.h>
@@ -82,34 +83,22 @@ void copy_files(const Drive& drive, const Listing& listing, Mirror& mirror) {
   KeyedRandom{0}.shuffle(std::span(order));
 
   Tally tally;
-  std::atomic<size_t> next{0};
-  const auto work = [&] {
-    std::vector<uint8_t> buffer;
-    for (size_t at = next++; at < order.size(); at = next++) {
-      const std::string path = files.path(order[at]);
-      try {
-        throw_if_stopped();
-        copy_file(drive, path, mirror, tally, buffer);
-      } catch (const InputError& error) {
-        if (++tally.unreadable <= 10) log::warn(error.what());
-        mirror.link(path, drive.root() / path);
-      } catch (...) {
-        next = order.size();
-        throw;
-      }
+  const auto copy = [&, buffer = std::vector<uint8_t>()](size_t at) mutable {
+    throw_if_stopped();
+    const std::string path = files.path(order[at]);
+    try {
+      copy_file(drive, path, mirror, tally, buffer);
+    } catch (const InputError& error) {
+      if (++tally.unreadable <= 10) log::warn(error.what());
+      mirror.link(path, drive.root() / path);
     }
   };
-  std::vector<std::future<void>> copiers(kCopiers);
-  for (std::future<void>& copier : copiers) copier = std::async(std::launch::async, work);
-  for (const std::future<void>& copier : copiers) {
-    while (copier.wait_for(std::chrono::milliseconds(250)) != std::future_status::ready) {
-      log::status(fmt::format("staging: {} of {} files, {} copied",
-                              human_count(tally.current + tally.copied), human_count(order.size()),
-                              human_bytes(tally.bytes)));
-    }
-  }
+  visit_in_parallel(order.size(), kCopiers, copy, [&](size_t) {
+    log::status(fmt::format("staging: {} of {} files, {} copied",
+                            human_count(tally.current + tally.copied), human_count(order.size()),
+                            human_bytes(tally.bytes)));
+  });
   log::status("");
-  for (std::future<void>& copier : copiers) copier.get();
   mirror.finish();
   tally.report(listing.litter);
 }

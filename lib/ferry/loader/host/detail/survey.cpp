@@ -3,10 +3,10 @@
 #include <fmt/core.h>
 
 #include <algorithm>
-#include <future>
 #include <mutex>
 
 #include <ferry/base/error.h>
+#include <ferry/base/parallel.h>
 #include <ferry/base/stop.h>
 
 namespace ferry::detail {
@@ -20,20 +20,15 @@ constexpr size_t kReaders = 8;
 void visit_samples(const Dataset& dataset, size_t count, const std::function<void(size_t)>& visit) {
   count = std::min(count, dataset.size());
   std::vector<std::string> problems(count);
-  const auto read_share = [&](size_t first) {
-    for (size_t i = first; i < count; i += kReaders) {
-      throw_if_stopped();
-      const size_t index = i * dataset.size() / count;
-      try {
-        visit(index);
-      } catch (const InputError& error) {
-        problems[i] = fmt::format("{}: {}", dataset.name(index), error.what());
-      }
+  visit_in_parallel(count, kReaders, [&](size_t i) {
+    throw_if_stopped();
+    const size_t index = i * dataset.size() / count;
+    try {
+      visit(index);
+    } catch (const InputError& error) {
+      problems[i] = fmt::format("{}: {}", dataset.name(index), error.what());
     }
-  };
-  std::vector<std::future<void>> readers(kReaders);
-  for (size_t i = 0; i < kReaders; ++i) readers[i] = std::async(std::launch::async, read_share, i);
-  for (auto& reader : readers) reader.get();
+  });
   if (count > 0 && std::ranges::none_of(problems, &std::string::empty)) {
     throw InputError(
         fmt::format("none of the {} images tried can be read, such as {}", count, problems[0]),
