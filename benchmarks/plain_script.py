@@ -88,9 +88,7 @@ def main() -> None:
         description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
     )
     parser.add_argument("folders", metavar="FOLDER", nargs="*")
-    parser.add_argument(
-        "--loaders", default="ferry,dali-cached,torch", help="with commas between"
-    )
+    parser.add_argument("--loaders", default="ferry,dali-cached,torch", help="with commas between")
     parser.add_argument("--modes", default="eager,compiled", help="with commas between")
     args = parser.parse_args()
     steps = {mode: make_step(mode == "compiled") for mode in args.modes.split(",")}
