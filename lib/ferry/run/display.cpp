@@ -64,12 +64,15 @@ std::string describe_metrics(const Metrics& metrics, const std::string& prefix) 
   for (const auto& [name, value] : metrics) {
     if (!name.starts_with(prefix) || name.ends_with("_seconds")) continue;
     if (const bool of_one_class = name.find('/') != name.npos; of_one_class) continue;
-    if (value != 0 && std::abs(value) < 0.001) {
+    if (std::isnan(value)) {
+      parts.push_back(name + " NaN");
+    } else if (value != 0 && std::abs(value) < 0.001) {
       parts.push_back(fmt::format("{} {:.3g}", name, value));
-      continue;
+    } else if (name.ends_with("accuracy")) {
+      parts.push_back(fmt::format("{} {:.2f}%", name, 100 * value));
+    } else {
+      parts.push_back(fmt::format("{} {:.4f}", name, value));
     }
-    parts.push_back(name.ends_with("accuracy") ? fmt::format("{} {:.2f}%", name, 100 * value)
-                                               : fmt::format("{} {:.4f}", name, value));
   }
   return join(parts);
 }
