@@ -63,6 +63,8 @@ void Gallery::update_thumbnails(const std::vector<Section>& sections, bool may_r
         missing.push_back(example.sample);
     }
   }
+  // A page with no examples may have no dataset either.
+  if (missing.empty()) return;
   // Masks come with images that may be too large to hold several of.
   const int threads = samples_->has_masks() ? 1 : std::min(usable_cores() / 2, kMostThreads);
   visit_in_parallel(missing.size(), threads,
