@@ -1,5 +1,5 @@
 // A ResNet's stem in training, as one operator. Its activations are the largest in the model, and
-// this saves three of the eight passes over them.
+// this saves three of the six passes over them.
 #include <ATen/ops/empty_like.h>
 #include <c10/core/DeviceGuard.h>
 
