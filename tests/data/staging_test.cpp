@@ -126,8 +126,7 @@ TEST_CASE("copying follows the order that the loader announces") {
   const std::vector<uint32_t> order{399, 7, 250, 123, 42, 300, 1, 200};
   source.train->will_read(order);
   const long wanted = drive.counts().reads + static_cast<long>(order.size()) + 2;
-  while (drive.counts().reads < std::min(wanted, 400L))
-    std::this_thread::sleep_for(std::chrono::milliseconds(1));
+  REQUIRE(comes_true([&] { return drive.counts().reads >= std::min(wanted, 400L); }));
   // Whatever has not been copied by now cannot be read any more.
   Record record;
   for (const uint32_t index : order)

@@ -2,7 +2,6 @@
 #include <thread>
 
 #include <ferry/base/files.h>
-#include <ferry/base/stopwatch.h>
 #include <ferry/doctor/bottleneck.h>
 #include <ferry/doctor/detail/growth_watch.h>
 #include <ferry/doctor/monitor.h>
@@ -14,14 +13,6 @@ using namespace ferry;
 using namespace ferry::doctor;
 
 namespace {
-
-bool eventually(const std::function<bool()>& condition) {
-  for (const Stopwatch clock; clock.seconds() < 20;
-       std::this_thread::sleep_for(std::chrono::milliseconds(5))) {
-    if (condition()) return true;
-  }
-  return false;
-}
 
 // The warnings over an hour of that much memory, in MiB at each second.
 int growth_warnings(const std::function<double(int)>& mib_at) {
@@ -61,9 +52,9 @@ TEST_CASE("the monitor says when RAM is nearly exhausted, and when it no longer 
   const Monitor monitor({.period_seconds = 0.005, .root = tree.path()});
   CHECK_FALSE(monitor.memory_nearly_exhausted());
   write_atomically(tree / "proc/meminfo", "MemTotal: 8000000 kB\nMemAvailable: 100000 kB\n");
-  CHECK(eventually([&] { return monitor.memory_nearly_exhausted(); }));
+  CHECK(test::comes_true([&] { return monitor.memory_nearly_exhausted(); }));
   write_atomically(tree / "proc/meminfo", "MemTotal: 8000000 kB\nMemAvailable: 2000000 kB\n");
-  CHECK(eventually([&] { return !monitor.memory_nearly_exhausted(); }));
+  CHECK(test::comes_true([&] { return !monitor.memory_nearly_exhausted(); }));
 }
 
 TEST_CASE("a machine that reports nothing costs only figures") {
@@ -78,7 +69,8 @@ TEST_CASE("with a watched card", "[.]") {
   const test::Tree tree("wsl2");
   const Monitor monitor({.cuda_device = 0, .period_seconds = 0.001, .root = tree.path()});
   const bool hangs = std::getenv("FAKE_NVIDIA") == std::string("nvml_hang");
-  REQUIRE(eventually([&] { return hangs || monitor.totals().contains("gpu_memory_used_mib"); }));
+  REQUIRE(
+      test::comes_true([&] { return hangs || monitor.totals().contains("gpu_memory_used_mib"); }));
   std::this_thread::sleep_for(std::chrono::milliseconds(500));
   for (const auto& [name, value] : monitor.totals()) std::printf("%s=%g\n", name.c_str(), value);
 }

@@ -1,11 +1,9 @@
 #include <atomic>
 #include <cmath>
 #include <future>
-#include <thread>
 
 #include <ferry/base/error.h>
 #include <ferry/base/files.h>
-#include <ferry/base/stopwatch.h>
 #include <ferry/report/html.h>
 #include <ferry/report/json.h>
 #include <ferry/report/prediction_table.h>
@@ -61,15 +59,6 @@ size_t count_of(const std::string& text, const std::string& part) {
   return count;
 }
 
-template <class Condition>
-bool comes_true(const Condition& condition) {
-  for (const Stopwatch waited; waited.seconds() < 120;) {
-    if (condition()) return true;
-    std::this_thread::sleep_for(std::chrono::milliseconds(20));
-  }
-  return false;
-}
-
 TEST_CASE("a confusion matrix gives each class's recall, precision and IoU") {
   const Table table =
       confusion_findings({{{0, 0}, 1}, {{0, 1}, 2}, {{1, 0}, 1}}, {"a", "b", "c"}, true).table;
@@ -97,10 +86,10 @@ TEST_CASE("the page follows a run that a slow report never holds up") {
   run.val->gate = open.get_future().share();
   Reporter reporter(run.directory, run.summary, run.validation);
   reporter.add_epoch(epoch(1), run.examine);
-  CHECK(comes_true([&] { return run.val->reads > 0; }));
+  CHECK(test::comes_true([&] { return run.val->reads > 0; }));
   for (int number = 2; number <= 1000; ++number) reporter.add_epoch(epoch(number), run.examine);
   open.set_value();
-  CHECK(comes_true([&] { return count_of(run.page(), "id=\"worst\"") == 1; }));
+  CHECK(test::comes_true([&] { return count_of(run.page(), "id=\"worst\"") == 1; }));
   CHECK_CONTAINS(run.page(), "refresh");
   reporter.finish(run.summary, "");
   CHECK_CONTAINS(run.page(), "After epoch 1000:");

@@ -1,7 +1,10 @@
+#include <chrono>
 #include <cstdlib>
 #include <fstream>
+#include <thread>
 
 #include <ferry/base/error.h>
+#include <ferry/base/stopwatch.h>
 
 #include "support/support.h"
 
@@ -38,6 +41,14 @@ std::string input_error_of(const std::function<void()>& action) {
     return std::string(error.what()) + "\nhint: " + error.hint();
   }
   return {};
+}
+
+bool comes_true(const std::function<bool()>& condition) {
+  for (const Stopwatch waited; waited.seconds() < 120;) {
+    if (condition()) return true;
+    std::this_thread::sleep_for(std::chrono::milliseconds(2));
+  }
+  return false;
 }
 
 bool is_forbidden_skip(std::string_view reason) {

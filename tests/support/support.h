@@ -32,6 +32,9 @@ std::filesystem::path real_data(const std::filesystem::path& name);
 // The message and hint of the InputError that `action` throws; empty when it throws none.
 std::string input_error_of(const std::function<void()>& action);
 
+// Waits for what another thread does. The wait is long enough for a slow and busy machine.
+bool comes_true(const std::function<bool()>& condition);
+
 // Whether FERRY_REQUIRE_GPU=1 forbids skipping a test for this reason.
 bool is_forbidden_skip(std::string_view reason);
 

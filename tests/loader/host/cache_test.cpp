@@ -2,7 +2,6 @@
 #include <fstream>
 #include <thread>
 
-#include <ferry/base/stopwatch.h>
 #include <ferry/loader/host/shared_cache.h>
 #include <ferry/platform/cache_store.h>
 
@@ -64,6 +63,33 @@ TEST_CASE("a loader that inherits samples and a used ring gives the same batches
   CHECK(data->reads == 24);
 }
 
+TEST_CASE("a sample that two batches want at the same time is read once") {
+  const auto data = noise(4, 20, 50);
+  data->key = "wanted twice";
+  LoaderOptions options = fitted_options(4, 16, Crop::random_resized);
+  const std::vector<Taken> expected = run_epochs(data, options, 4);
+  // The workers start on later epochs while the first is still being read.
+  data->before_read = [](size_t) { std::this_thread::sleep_for(std::chrono::milliseconds(50)); };
+  options.workers = 12;
+  options.prefetch = 3;
+  options.cache = GENERATE(PixelCache::ram, PixelCache::disk);
+  data->reads = 0;
+  CHECK(run_epochs(data, options, 4) == expected);
+  CHECK(data->reads == 4);
+}
+
+TEST_CASE("a read that fails does not hold up the other batches that want its sample") {
+  const auto data = noise(1, 8, 8);
+  LoaderOptions options = fitted_options(1, 8, Crop::padded);
+  options.prefetch = 3;
+  data->before_read = [](size_t) {
+    std::this_thread::sleep_for(std::chrono::milliseconds(50));
+    throw std::runtime_error("the drive has gone");
+  };
+  const Feed feed(data, options, Split::training, Delivery::rendered);
+  CHECK(comes_true([&] { return data->reads == 3; }));
+}
+
 TEST_CASE("a ring is lent again only when it is idle, and idle rings of other sizes are freed") {
   detail::SharedCache cache;
   auto first = cache.ring_memory(4096);
@@ -123,10 +149,7 @@ TEST_CASE("while the consumer gets ready the epoch is decoded, to move to the GP
   options.prefetch = 2;
   data->reads = 0;
   Feed feed(data, options, Split::training, Delivery::planned);
-  for (const Stopwatch waited; feed.store().use().ram < 200 && waited.seconds() < 30;) {
-    std::this_thread::sleep_for(std::chrono::milliseconds(5));
-  }
-  CHECK(feed.store().use().ram == 200);
+  CHECK(comes_true([&] { return feed.store().use().ram == 200; }));
   CHECK(Consumer(feed, 1 << 30).epochs(2) == expected);
   CHECK(feed.store().use().gpu == 200);
   CHECK(data->reads == 200);

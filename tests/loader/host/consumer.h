@@ -29,7 +29,7 @@ class Consumer : private DeviceMemory {
   explicit Consumer(Feed& feed, uint64_t gpu_bytes = 0)
       : feed_(feed), room_(std::min(gpu_bytes, feed.store().gpu_ceiling())) {
     feed.store().set_gpu_room(room_);
-    feed.store().settle();
+    feed.settle();
   }
 
   // Frees the whole cache on the "GPU", as the loader frees half of it.

@@ -1,8 +1,6 @@
 #include <chrono>
 #include <thread>
 
-#include <ferry/base/stopwatch.h>
-
 #include "loader/host/consumer.h"
 #include "loader/host/jpegs.h"
 #include "support/test.h"
@@ -13,15 +11,6 @@ using namespace ferry::test;
 namespace {
 
 double gib_of(double bytes) { return bytes / (1 << 30); }
-
-// Workers store and warm in the background.
-template <class Condition>
-bool comes_true(const Condition& condition) {
-  for (const Stopwatch waited; !condition() && waited.seconds() < 30;) {
-    std::this_thread::sleep_for(std::chrono::milliseconds(2));
-  }
-  return condition();
-}
 
 // Each has 120,000 bytes of pixels, and about 9,000 when packed.
 std::shared_ptr<Samples> photos(size_t count) {

@@ -29,6 +29,7 @@ FeedContext::FeedContext(std::shared_ptr<const Dataset> dataset, const LoaderOpt
              .gpu_decodes = gpu_decodes,
              .waits_for_model = split == Split::training}),
       ring(this->options, contents, preparation.sizes_vary()),
-      unreadable(*this->dataset, options) {}
+      unreadable(*this->dataset, options),
+      first_fetches(this->dataset->size()) {}
 
 }  // namespace ferry::detail

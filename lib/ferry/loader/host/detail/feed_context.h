@@ -2,8 +2,10 @@
 
 #include <atomic>
 #include <memory>
+#include <vector>
 
 #include <ferry/data/dataset.h>
+#include <ferry/loader/host/detail/first_fetch.h>
 #include <ferry/loader/host/detail/preparation.h>
 #include <ferry/loader/host/detail/ring.h>
 #include <ferry/loader/host/detail/unreadable.h>
@@ -32,6 +34,7 @@ struct FeedContext {
   PixelStore store;
   Ring ring;
   Unreadable unreadable;
+  std::vector<std::atomic<FirstFetch::State>> first_fetches;
   std::atomic<bool> has_reduced = false;
   std::atomic<int64_t> reads = 0;
 };

@@ -178,6 +178,7 @@ Fetched Fetcher::from_dataset(const Request& request) {
 
 std::optional<Fetched> Fetcher::fetch(uint32_t index, const KeyedRandom& random, Leave leave) {
   const Request request{index, random, leave};
+  const FirstFetch guard(context_.first_fetches[index]);
   CachedSample entry = context_.store.find(index);
   if (holds_file(entry.tier)) {
     const Size prepared = steps_for(request, jpeg::upright_size(entry.frame)).prepared;
