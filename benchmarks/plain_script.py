@@ -18,6 +18,7 @@ import torch_peer as peer
 from torchvision import datasets, models, transforms
 
 BATCH = 256
+LOADERS = ["ferry", "torch", "dali-cached", "dali-engines", "dali-cores"]
 Batch = tuple[torch.Tensor, torch.Tensor]
 Epoch = Callable[[], Iterable[Batch]]
 
@@ -91,6 +92,9 @@ def main() -> None:
     parser.add_argument("--loaders", default="ferry,dali-cached,torch", help="with commas between")
     parser.add_argument("--modes", default="eager,compiled", help="with commas between")
     args = parser.parse_args()
+    for name in args.loaders.split(","):
+        if name not in LOADERS:
+            parser.error(f"there is no loader `{name}`; choose from {', '.join(LOADERS)}")
     steps = {mode: make_step(mode == "compiled") for mode in args.modes.split(",")}
     images = torch.randn(BATCH, 3, 224, 224, device=peer.DEVICE)
     resident = [(images, torch.randint(100, (BATCH,), device=peer.DEVICE))] * (
