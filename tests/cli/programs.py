@@ -1,5 +1,6 @@
 """What the tests of run folders and outputs share."""
 
+import csv
 import subprocess
 
 from conftest import BIN
@@ -16,6 +17,11 @@ def ferry(train, *words, code=0, **options):
     )
     assert code is None or result.returncode == code, result.stderr
     return result
+
+
+def read_csv(file):
+    with file.open(encoding="utf-8-sig", newline="") as table:
+        return list(csv.DictReader(table))
 
 
 def contents(folder):

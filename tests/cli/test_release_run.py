@@ -1,7 +1,6 @@
 """A whole run folder of the first release still opens. It is a fine-tune whose first weights are
 gone; release_run/make.py wrote it."""
 
-import csv
 import json
 import shutil
 from pathlib import Path
@@ -9,7 +8,7 @@ from pathlib import Path
 import pytest
 from conftest import write_digits
 from PIL import Image
-from programs import TINY, ferry
+from programs import TINY, ferry, read_csv
 
 FIXTURE = Path(__file__).parent / "release_run"
 EXPECTED = json.loads((FIXTURE / "expected.json").read_text())
@@ -50,8 +49,8 @@ def test_it_evaluates_predicts_and_exports(train, run):
     assert scores["val_loss"] == pytest.approx(EXPECTED["val_loss"], rel=1e-4)
 
     ferry(train, "predict", run, "data/7", "device=cpu", "--out", "out")
-    with open(train.folder / "out/predictions.csv", encoding="utf-8-sig", newline="") as table:
-        probabilities = [float(row["probability"]) for row in csv.DictReader(table)]
+    rows = read_csv(train.folder / "out/predictions.csv")
+    probabilities = [float(row["probability"]) for row in rows]
     assert probabilities == pytest.approx(EXPECTED["probabilities"], abs=1e-4)
 
     ferry(train, "export", run, "--best", "--onnx", "model.onnx")

@@ -1,6 +1,5 @@
 """A stored sweep of format 1 still opens; release_sweep/make.py wrote it."""
 
-import csv
 import json
 import shutil
 import subprocess
@@ -8,7 +7,7 @@ from pathlib import Path
 
 import pytest
 from conftest import write_digits
-from programs import TINY, contents, ferry
+from programs import TINY, contents, ferry, read_csv
 
 FIXTURE = Path(__file__).parent / "release_sweep"
 WORDS = ["sweep", "--config", "mnist.yaml", *TINY, "data.root=data", "--folds", "2"]
@@ -18,8 +17,7 @@ FIRST_TRIAL, LAST_TRIAL = "sweep/setting1-fold0", "sweep/setting1-fold1"
 
 def ensemble_probabilities(train):
     ferry(train, "predict", "sweep", "data/7", "device=cpu", "--out", "out")
-    with open(train.folder / "out/predictions.csv", encoding="utf-8-sig", newline="") as table:
-        return [float(row["p_7"]) for row in csv.DictReader(table)]
+    return [float(row["p_7"]) for row in read_csv(train.folder / "out/predictions.csv")]
 
 
 @pytest.fixture

@@ -1,6 +1,5 @@
 """`ferry sweep` and `ferry compare`."""
 
-import csv
 import json
 import random
 import re
@@ -14,7 +13,7 @@ from urllib.parse import unquote
 import numpy as np
 import pytest
 from conftest import BIN, write_blobs, write_digits
-from programs import TINY, contents, ferry
+from programs import TINY, contents, ferry, read_csv
 
 stats = pytest.importorskip("scipy.stats")
 
@@ -24,11 +23,6 @@ GRID = ["--vary", "optimizer.lr=0.001,0.004", "--folds", "3"]
 @pytest.fixture
 def words(digits):
     return ["sweep", "--config", "mnist.yaml", *TINY, f"data.root={digits}"]
-
-
-def read_csv(file):
-    with file.open(encoding="utf-8-sig", newline="") as table:
-        return list(csv.DictReader(table))
 
 
 def all_weights(folder):
