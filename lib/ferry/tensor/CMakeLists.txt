@@ -1,1 +1,1 @@
-ferry_module(tensor USES formats libtorch)
+ferry_module(tensor USES formats libtorch LINKS ferry_kernels)

@@ -11,6 +11,7 @@
 #include <utility>
 
 #include <ferry/base/log.h>
+#include <ferry/tensor/detail/graph_tuning.h>
 
 namespace ferry {
 namespace {
@@ -139,7 +140,7 @@ ComputeStream::~ComputeStream() {
 }
 
 struct Graph::State {
-  at::cuda::CUDAGraph graph;
+  at::cuda::CUDAGraph graph{/*keep_graph=*/true};
 };
 
 Graph::Graph(const std::function<void()>& work, const Graph* share_memory_with)
@@ -166,6 +167,8 @@ Graph::Graph(const std::function<void()>& work, const Graph* share_memory_with)
     throw;
   }
   state_->graph.capture_end();
+  detail::tune_graph(state_->graph.raw_cuda_graph());
+  state_->graph.instantiate();
 }
 
 Graph::~Graph() = default;
