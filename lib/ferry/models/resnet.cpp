@@ -3,6 +3,7 @@
 
 #include <ferry/models/detail/builtin.h>
 #include <ferry/models/detail/resnet_trunk.h>
+#include <ferry/ops/transformer.h>
 
 namespace ferry {
 namespace {
@@ -17,7 +18,8 @@ class ResNet : public torch::nn::Module {
                                            shape.classes))) {}
 
   at::Tensor forward(const at::Tensor& images) const {
-    return classifier_->forward(global_average_pool(trunk_(images, max_pool_)));
+    const at::Tensor features = global_average_pool(trunk_(images, max_pool_));
+    return linear_layer(features, classifier_->weight, classifier_->bias);
   }
 
  private:

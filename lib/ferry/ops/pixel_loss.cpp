@@ -19,6 +19,11 @@ at::Tensor pixel_loss_sums(const at::Tensor& scores, const at::Tensor& labels,
   if (may_fuse(scores)) {
     if (auto sums = fast_path::pixel_loss_sums(scores, labels, terms)) return *sums;
   }
+  return plain_pixel_loss_sums(scores, labels, terms);
+}
+
+at::Tensor plain_pixel_loss_sums(const at::Tensor& scores, const at::Tensor& labels,
+                                 const PixelLossTerms& terms) {
   const at::Tensor log_probs =
       scores.to(c10::promoteTypes(scores.scalar_type(), at::kFloat)).log_softmax(1);
   const at::Tensor truth = one_hot_rows(labels, scores.size(1)).to(log_probs.scalar_type());

@@ -17,6 +17,9 @@ struct PixelLossTerms {
 // then its cardinality. `scores` are pixels x classes.
 at::Tensor pixel_loss_sums(const at::Tensor& scores, const at::Tensor& labels,
                            const PixelLossTerms& terms);
+// The same, always by libtorch's operators.
+at::Tensor plain_pixel_loss_sums(const at::Tensor& scores, const at::Tensor& labels,
+                                 const PixelLossTerms& terms);
 
 // Returns pixels x classes. The row of a label that is not a class is all false.
 at::Tensor one_hot_rows(const at::Tensor& labels, int64_t classes);

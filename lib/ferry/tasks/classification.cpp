@@ -1,13 +1,13 @@
 // task: classification. Each image has one class.
-#include <ATen/core/Reduction.h>
+
 #include <ATen/ops/arange.h>
 #include <ATen/ops/cat.h>
-#include <ATen/ops/cross_entropy_loss.h>
 #include <ATen/ops/stack.h>
 
 #include <algorithm>
 #include <cmath>
 
+#include <ferry/ops/class_loss.h>
 #include <ferry/report/html.h>
 #include <ferry/report/sections.h>
 #include <ferry/tasks/ranking.h>
@@ -100,60 +100,6 @@ class Accuracy final : public RowMetric {
   int64_t classes_;
 };
 
-constexpr int64_t kIgnoredClass = -100;
-
-class CrossEntropy {
- public:
-  explicit CrossEntropy(const LossOptions& options)
-      : smoothing_(options.label_smoothing), weights_(options.class_weights) {}
-
-  at::Tensor operator()(const Outputs& outputs, const Batch& batch) const {
-    const at::Tensor scores = at_least_fp32(outputs);
-    if (!batch.mixed_targets.defined()) {
-      if (!weights_.beside(scores).defined())
-        return against(scores, batch.targets, at::Reduction::Mean);
-      // With smoothing, libtorch's weighted mean waits for the GPU, which a graph cannot capture.
-      return against(scores, batch.targets, at::Reduction::Sum)
-          .div(weight_of(scores, batch.targets).sum());
-    }
-    const at::Tensor share = batch.mixed_share.to(scores.scalar_type());
-    const at::Tensor losses =
-        against(scores, batch.targets, at::Reduction::None)
-            .lerp(against(scores, batch.mixed_targets, at::Reduction::None), share);
-    if (!weights_.beside(scores).defined()) return losses.mean();
-    // As without mixing, the mean is a weighted one, so the weights' scale does not matter.
-    const at::Tensor weights =
-        weight_of(scores, batch.targets).lerp(weight_of(scores, batch.mixed_targets), share);
-    return losses.sum().div(weights.sum());
-  }
-
-  // Returns the sum of the weighted losses, and that of the weights.
-  at::Tensor sums(const Outputs& outputs, const Batch& batch) const {
-    const at::Tensor scores = at_least_fp32(outputs);
-    return at::stack({against(scores, batch.targets, at::Reduction::Sum),
-                      weight_of(scores, batch.targets).sum()});
-  }
-
- private:
-  at::Tensor against(const at::Tensor& scores, const at::Tensor& targets,
-                     at::Reduction::Reduction reduction) const {
-    return at::cross_entropy_loss(scores, targets, weights_.beside(scores), reduction,
-                                  kIgnoredClass, smoothing_);
-  }
-
-  // Returns what each sample adds to the divisor of PyTorch's mean.
-  at::Tensor weight_of(const at::Tensor& scores, const at::Tensor& targets) const {
-    if (targets.is_floating_point()) return scores.new_ones(scores.select(1, 0).sizes());
-    const at::Tensor counted = targets.ne(kIgnoredClass).to(scores.scalar_type());
-    const at::Tensor& weights = weights_.beside(scores);
-    return weights.defined() ? counted.mul(weights.take(targets.clamp_min(0).to(at::kLong)))
-                             : counted;
-  }
-
-  double smoothing_;
-  DeviceVector weights_;
-};
-
 class ClassificationType final : public TaskType {
  public:
   ClassificationType()
@@ -234,10 +180,16 @@ std::shared_ptr<const TaskType> make_classification_type() {
 }
 
 Task classification(const LossOptions& options) {
-  const CrossEntropy loss(options);
+  const auto with_targets = [smoothing = options.label_smoothing,
+                             weights = DeviceVector(options.class_weights)](auto loss) {
+    return [=](const Outputs& scores, const Batch& batch) {
+      return loss(scores, {batch.targets, batch.mixed_targets, batch.mixed_share,
+                           weights.beside(scores), smoothing});
+    };
+  };
   return {
-      .loss = SummedLoss{.of_batch = loss,
-                         .sums = std::bind_front(&CrossEntropy::sums, loss),
+      .loss = SummedLoss{.of_batch = with_targets(class_loss),
+                         .sums = with_targets(class_loss_sums),
                          .of_sums = [](const at::Tensor& sums) { return sums[0].div(sums[1]); }},
       .metric = std::make_shared<Accuracy>(0)};
 }

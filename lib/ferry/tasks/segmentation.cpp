@@ -35,7 +35,7 @@ class PixelLoss {
   at::Tensor sums(const Outputs& outputs, const Batch& batch) const {
     const at::Tensor scores = as_rows(outputs);
     return pixel_loss_sums(scores, batch.targets,
-                           {.class_weights = weights_.beside(at_least_fp32(scores.new_empty({0}))),
+                           {.class_weights = weights_.beside(scores),
                             .label_smoothing = options_.label_smoothing,
                             .focal_gamma = options_.focal_gamma,
                             .with_overlap = options_.dice > 0});

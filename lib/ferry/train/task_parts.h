@@ -135,9 +135,11 @@ class DeviceVector {
   explicit DeviceVector(const std::vector<double>& values)
       : values_(std::make_shared<at::Tensor>(values.empty() ? at::Tensor() : at::tensor(values))) {}
 
-  // With the device and type of `scores`; undefined if there are none.
+  // Returns them with the device and type of `scores`, but in fp32 at least. The result is
+  // undefined if there are none.
   const at::Tensor& beside(const at::Tensor& scores) const {
-    if (values_->defined()) *values_ = values_->to(scores.device(), scores.scalar_type());
+    const at::ScalarType type = c10::promoteTypes(scores.scalar_type(), at::kFloat);
+    if (values_->defined()) *values_ = values_->to(scores.device(), type);
     return *values_;
   }
 

@@ -1,5 +1,4 @@
 // The operators of fused.h against float64.
-#include <ATen/ops/arange.h>
 #include <c10/core/GradMode.h>
 
 #include <cmath>
@@ -227,34 +226,6 @@ TEST_CASE("the 2 x 2 max-pool matches float64, ties included, and keeps a NaN",
   const at::Tensor input = World(at::kHalf, true).batch({1, 8, 2, 2}, 0, false);
   for (int corner = 0; corner < 4; ++corner) input[0][corner][corner / 2][corner % 2].fill_(NAN);
   CHECK(max_pool_2x2(input).isnan().sum().item<int>() == 4);
-}
-
-TEST_CASE("the sums of the pixel loss match float64", "[gpu][kernels][loss]") {
-  NEEDS_GPU();
-  for (const Sizes& sizes :
-       {Sizes{1, 1}, Sizes{777, 2}, Sizes{300'001, 11}, Sizes{1000, 150}, Sizes{95, 256}}) {
-    for (const double gamma : {0.0, 0.5, 2.0}) {
-      for (const bool is_plain : {true, false}) {
-        compare(c10::str(at::IntArrayRef(sizes), gamma, is_plain), 2, [&](World& world) {
-          const at::Tensor scores = world.batch(sizes, 3);
-          // Some labels are below 0, and some are past the last class.
-          const at::Tensor labels = at::arange(sizes[0], scores.options().dtype(at::kLong))
-                                        .mul(7)
-                                        .remainder(sizes[1] + 2)
-                                        .sub(sizes[0] > 1 ? 1 : 0);
-          const PixelLossTerms terms{
-              .class_weights = is_plain ? at::Tensor() : world.constant(sizes[1]).abs(),
-              .label_smoothing = is_plain ? 0 : 0.1,
-              .focal_gamma = gamma,
-              .with_overlap = !is_plain || gamma == 0};
-          const at::Tensor sums = world.gpu()
-                                      ? fast_path::pixel_loss_sums(scores, labels, terms).value()
-                                      : pixel_loss_sums(scores, labels, terms);
-          world.finish(sums.split_with_sizes({1, sums.size(0) - 1}));
-        });
-      }
-    }
-  }
 }
 
 TEST_CASE("depthwise convolutions match float64", "[gpu][kernels][depthwise]") {

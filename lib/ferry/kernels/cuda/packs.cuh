@@ -52,6 +52,13 @@ void with_type(Dtype dtype, const Launch& launch) {
   launch(Bf16{});
 }
 
+// Calls `launch` with one number of the type, which may also be fp32.
+template <class Launch>
+void with_scalar(Dtype dtype, const Launch& launch) {
+  if (dtype == Dtype::f32) return launch(float{});
+  with_type(dtype, [&](auto type) { launch(typename decltype(type)::Scalar{}); });
+}
+
 template <class Type>
 __device__ Floats unpack(const Pack& pack) {
   const float2 a = Type::widen(pack.x), b = Type::widen(pack.y);
@@ -89,7 +96,8 @@ __device__ inline Floats load_floats(const float* values, int pack) {
   return {{low.x, low.y, low.z, low.w, high.x, high.y, high.z, high.w}};
 }
 
-// Returns a pack's values in one row of a BatchNorm's table or slopes.
+// Returns a pack's values in one row of a BatchNorm's table or slopes. Unlike load_floats, it is
+// safe in a kernel that was launched early.
 __device__ inline Floats load_row(const float* table, int row, int channels, int pack) {
   const Pack halves[2] = {load_fresh(table + row * channels, 2 * pack),
                           load_fresh(table + row * channels, 2 * pack + 1)};

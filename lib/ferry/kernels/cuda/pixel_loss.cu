@@ -161,12 +161,6 @@ __global__ void __launch_bounds__(threads)
   }
 }
 
-template <class Launch>
-void with_scalar(Dtype dtype, const Launch& launch) {
-  if (dtype == Dtype::f32) return launch(float{});
-  with_type(dtype, [&](auto type) { launch(typename decltype(type)::Scalar{}); });
-}
-
 }  // namespace
 
 int pixel_loss_shares(const PixelLossJob& job) {

@@ -21,12 +21,16 @@ struct BackwardCall {
 // Returns a gradient for each input.
 using Backward = std::function<Tensors(const BackwardCall&)>;
 
+// Computes an operator's one output from its saved tensors, with libtorch's operators.
+using PlainForward = std::function<at::Tensor(const Tensors& saved)>;
+
 // Whether autograd would record an operator on these, of which some may be undefined.
 bool needs_gradient(const Tensors& inputs);
 
 // Makes `backward` the gradient of `outputs`, which have no history yet and are not in `saved`.
+// A second derivative needs `plain`, and `saved` must then begin with the inputs.
 void record_backward(const char* name, const Tensors& inputs, const Tensors& outputs,
-                     const Tensors& saved, Backward backward);
+                     const Tensors& saved, Backward backward, PlainForward plain = {});
 
 // An alias of `tensor` whose gradient is held back while backward goes on for a few layers, and
 // passed on once `finish` has run. Until then nothing reads it, so it may still be in the making.

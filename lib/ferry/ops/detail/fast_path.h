@@ -4,6 +4,7 @@
 #include <optional>
 
 #include <ferry/ops/channel_gate.h>
+#include <ferry/ops/class_loss.h>
 #include <ferry/ops/fused.h>
 #include <ferry/ops/pixel_loss.h>
 #include <ferry/ops/text_layers.h>
@@ -35,6 +36,8 @@ std::optional<at::Tensor> squeeze_excite(const at::Tensor& input, const Convolut
 std::optional<at::Tensor> max_pool_2x2(const at::Tensor& input);
 
 std::optional<at::Tensor> upsample_concat(const at::Tensor& coarse, const at::Tensor& skip);
+
+std::optional<at::Tensor> class_loss(const at::Tensor& scores, const ClassTargets& targets);
 
 std::optional<at::Tensor> pixel_loss_sums(const at::Tensor& scores, const at::Tensor& labels,
                                           const PixelLossTerms& terms);

@@ -27,6 +27,8 @@ std::optional<at::Tensor> max_pool_2x2(const at::Tensor&) { return {}; }
 
 std::optional<at::Tensor> upsample_concat(const at::Tensor&, const at::Tensor&) { return {}; }
 
+std::optional<at::Tensor> class_loss(const at::Tensor&, const ClassTargets&) { return {}; }
+
 std::optional<at::Tensor> pixel_loss_sums(const at::Tensor&, const at::Tensor&,
                                           const PixelLossTerms&) {
   return {};

@@ -1,4 +1,6 @@
 // Matrix products are cuBLAS's. What is Ferry's here is where their operands come from.
+#include <ATen/ops/linear.h>
+
 #include <ATen/ops/addmm.h>
 #include <ATen/ops/constant_pad_nd.h>
 #include <ATen/ops/empty_like.h>
@@ -22,7 +24,7 @@ at::Tensor as_matrix(const at::Tensor& rows) { return rows.view({-1, rows.size(-
 Tensors linear_backward(const std::shared_ptr<SideJob>& job, const BackwardCall& call) {
   const at::Tensor incoming = as_matrix(dense_rows(call.gradients[0]));
   const at::Tensor& input = call.saved[0];
-  const at::Tensor& weight = call.saved[1];
+  const at::Tensor& weight = call.saved[3];
   Tensors results(3);
   if (call.wanted[0]) {
     results[0] = at::empty_like(input);
@@ -77,8 +79,11 @@ std::optional<at::Tensor> linear_layer(const at::Tensor& given, const at::Tensor
   const auto job = std::make_shared<SideJob>();
   const Tensors inputs{input, job->joined_before_gradient_of(master),
                        job->joined_before_gradient_of(bias)};
-  record_backward("FusedLinear", inputs, {output}, {input, weight, master},
-                  std::bind_front(linear_backward, job));
+  record_backward("FusedLinear", inputs, {output}, {input, master, bias, weight},
+                  std::bind_front(linear_backward, job), [type](const Tensors& saved) {
+                    const Autocast autocast(at::kCUDA, type);
+                    return at::linear(saved[0], saved[1], saved[2]);
+                  });
   return output;
 }
 

@@ -21,6 +21,7 @@ inline cudaStream_t current_stream() { return c10::cuda::getCurrentCUDAStream();
 inline bool is_half(at::ScalarType type) { return type == at::kHalf || type == at::kBFloat16; }
 
 inline kernels::Dtype dtype_of(at::ScalarType type) {
+  if (type == at::kFloat) return kernels::Dtype::f32;
   return type == at::kHalf ? kernels::Dtype::f16 : kernels::Dtype::bf16;
 }
 

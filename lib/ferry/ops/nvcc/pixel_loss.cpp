@@ -23,7 +23,7 @@ std::optional<at::Tensor> pixel_loss_sums(const at::Tensor& scores, const at::Te
 
   const auto job_of = [type, smoothing = static_cast<float>(terms.label_smoothing),
                        gamma = static_cast<float>(terms.focal_gamma)](const Tensors& operands) {
-    return kernels::PixelLossJob{.dtype = is_half(type) ? dtype_of(type) : kernels::Dtype::f32,
+    return kernels::PixelLossJob{.dtype = dtype_of(type),
                                  .pixels = static_cast<int>(operands[0].size(0)),
                                  .classes = static_cast<int>(operands[0].size(1)),
                                  .scores = pointer(operands[0]),
@@ -39,14 +39,18 @@ std::optional<at::Tensor> pixel_loss_sums(const at::Tensor& scores, const at::Te
   kernels::sum_pixel_loss(job, pointer<float>(shares), current_stream());
   at::Tensor sums = shares.sum(0);
   if (needs_gradient({scores})) {
+    const auto backward = [job_of](const BackwardCall& call) {
+      const at::Tensor result = at::empty(call.saved[0].sizes(), call.saved[0].options());
+      const at::Tensor incoming = call.gradients[0].contiguous();
+      kernels::pixel_loss_gradient(job_of(call.saved), pointer<float>(incoming), pointer(result),
+                                   current_stream());
+      return Tensors{result};
+    };
+    PixelLossTerms all = terms;
+    all.with_overlap = true;
     record_backward(
-        "FusedPixelLoss", {scores}, {sums}, operands, [job_of](const BackwardCall& call) {
-          const at::Tensor result = at::empty(call.saved[0].sizes(), call.saved[0].options());
-          const at::Tensor incoming = call.gradients[0].contiguous();
-          kernels::pixel_loss_gradient(job_of(call.saved), pointer<float>(incoming),
-                                       pointer(result), current_stream());
-          return Tensors{result};
-        });
+        "FusedPixelLoss", {operands[0]}, {sums}, operands, backward,
+        [all](const Tensors& saved) { return plain_pixel_loss_sums(saved[0], saved[1], all); });
   }
   return terms.with_overlap ? sums : sums.narrow(0, 0, 2);
 }

@@ -2,9 +2,9 @@
 
 #include <ATen/ops/eye.h>
 #include <ATen/ops/kron.h>
-#include <ATen/ops/linear.h>
 
 #include <ferry/ops/nvcc/operands.h>
+#include <ferry/ops/transformer.h>
 #include <ferry/tensor/autocast.h>
 
 namespace ferry::fast_path {
@@ -30,7 +30,7 @@ std::optional<at::Tensor> convolve_scoring(const at::Tensor& input, const Convol
   const at::Tensor diagonal = at::kron(at::eye(pixels_a_row, weight.options()),
                                        weight.reshape({filters, channels}).contiguous());
   const at::Tensor bias = conv.bias.defined() ? conv.bias.repeat(pixels_a_row) : conv.bias;
-  return at::linear(rows, diagonal, bias)
+  return ferry::linear_layer(rows, diagonal, bias)
       .view({input.size(0), input.size(2), input.size(3), filters})
       .permute({0, 3, 1, 2});
 }
