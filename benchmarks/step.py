@@ -4,15 +4,17 @@
 Each case is MODEL:BATCH, or MODEL:BATCH:SIZE:CLASSES. The peer runs in this Python, which needs
 torch, torchvision and timm; the fastest of the given modes counts. ConvNeXt, ViT, MobileNet and
 BERT train with AdamW beside backbone_peer.py, and the rest with SGD beside torch_peer.py. BERT's
-SIZE is in tokens, and its peer needs transformers. Run it twice to see how soon each side is ready
-with its caches warm.
+SIZE is in tokens, and its peer needs transformers. Each side runs several times, and the run with
+the median step counts. With empty caches, --repeats=1 shows how soon a first run is ready.
 """
 
 import argparse
 import json
 import subprocess
 import sys
+from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -74,14 +76,13 @@ def time_ferry(program: str, work: Case, precision: str) -> Figures:
     return measure(command + [f"{key}={value}" for key, value in settings.items()])
 
 
-def median_run(runs: list[Figures]) -> Figures:
-    return sorted(runs, key=lambda run: run["step_ms"])[len(runs) // 2]
+def median_run(run: Callable[[], Figures], repeats: int) -> Figures:
+    return sorted((run() for _ in range(repeats)), key=lambda one: one["step_ms"])[repeats // 2]
 
 
-def time_peer(mode: str, work: Case, precision: str, repeats: int = 1) -> Figures:
+def time_peer(mode: str, work: Case, precision: str) -> Figures:
     options = [f"--{key}={value}" for key, value in vars(work).items() if key != "model"]
-    of_torchvision = [f"--model={work.model}", f"--rounds={5 * repeats}"]
-    options += [work.model] if work.is_backbone else of_torchvision
+    options.append(work.model if work.is_backbone else f"--model={work.model}")
     peer = str(HERE / ("backbone_peer.py" if work.is_backbone else "torch_peer.py"))
     return measure([sys.executable, peer, mode, f"--precision={precision}", *options])
 
@@ -111,11 +112,10 @@ def main() -> None:
     print("| Model, batch | Ferry, ms | PyTorch, ms | Ratio | Seconds until ready | Peak MiB |")
     print("|---|---|---|---|---|---|")
     for work in args.cases:
-        ferry = median_run(
-            [time_ferry(args.ferry, work, args.precision) for _ in range(args.repeats)]
-        )
+        ferry = median_run(partial(time_ferry, args.ferry, work, args.precision), args.repeats)
         peers = [
-            time_peer(mode, work, args.precision, args.repeats) for mode in args.modes.split(",")
+            median_run(partial(time_peer, mode, work, args.precision), args.repeats)
+            for mode in args.modes.split(",")
         ]
         print(row(work, ferry, min(peers, key=lambda peer: peer["step_ms"])), flush=True)
     print(f"\n{ferry['device']}, {args.precision}; pairs are Ferry / PyTorch")
