@@ -19,7 +19,7 @@ constexpr uint64_t kNodesOfDelay = 16;
 // Returns gradients that autograd can differentiate again.
 Tensors differentiable_gradients(const PlainForward& plain, const BackwardCall& call) {
   if (!plain) {
-    throw Error("the fused layers have no second derivative",
+    throw Error("this fused layer has no second derivative",
                 "set FERRY_FUSED=0, or call ferry::set_fusion_enabled(false)");
   }
   // Through aliases, the gradient stops here even if one input was computed from another.
