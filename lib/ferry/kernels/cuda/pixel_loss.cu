@@ -34,10 +34,11 @@ extern __shared__ float tile_values[];
 template <class Scalar>
 __device__ int load_tile(const PixelLossJob& job, const Tile& tile, int first) {
   const int pixels = min(tile.capacity, job.pixels - first);
-  const Scalar* scores = static_cast<const Scalar*>(job.scores) + int64_t{first} * job.classes;
+  const Scalar* __restrict__ scores =
+      static_cast<const Scalar*>(job.scores) + int64_t{first} * job.classes;
 #pragma unroll 4
   for (int i = threadIdx.x; i < pixels * job.classes; i += threads) {
-    tile_values[tile.place_of(i)] = static_cast<float>(__ldg(scores + i));
+    tile_values[tile.place_of(i)] = static_cast<float>(scores[i]);
   }
   return pixels;
 }
