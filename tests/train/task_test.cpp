@@ -110,6 +110,20 @@ TEST_CASE("losses and scores are PyTorch's") {
             .allclose(classification().loss(rows, mixed), 1e-12));
 }
 
+TEST_CASE("an ignored sample does not count in a mixed batch") {
+  const at::Tensor scores = at::randn({3, 4}, at::kDouble);
+  const Batch all{{},
+                  at::tensor({0, 1, -100}, at::kLong),
+                  at::tensor({2, 3, -100}, at::kLong),
+                  at::tensor({0.25, 0.5, 0.5})};
+  const Batch counted{{},
+                      all.targets.slice(0, 0, 2),
+                      all.mixed_targets.slice(0, 0, 2),
+                      all.mixed_share.slice(0, 0, 2)};
+  const Loss loss = classification().loss;
+  CHECK(loss(scores, all).allclose(loss(scores.slice(0, 0, 2), counted), 1e-12));
+}
+
 TEST_CASE("sliding windows average the squares of an image of any size") {
   using Axis = std::pair<int64_t, std::vector<int64_t>>;
   const Axis rows = GENERATE(Axis{5, {0}}, Axis{16, {0}}, Axis{17, {0, 1}}, Axis{29, {0, 6, 13}});

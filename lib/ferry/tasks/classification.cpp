@@ -1,5 +1,4 @@
 // task: classification. Each image has one class.
-
 #include <ATen/ops/arange.h>
 #include <ATen/ops/cat.h>
 #include <ATen/ops/stack.h>

@@ -9,7 +9,7 @@ namespace ferry::kernels {
 namespace {
 
 constexpr int fill_threads = 256;
-// One block fills this many bytes in less time than a memset node takes.
+// A larger memset is too much work for the kernel's one block.
 constexpr size_t most_bytes = 16384;
 
 using Nodes = std::vector<cudaGraphNode_t>;
