@@ -23,7 +23,7 @@ at::Tensor cross_entropy(const at::Tensor& scores, const at::Tensor& labels,
 at::Tensor sample_weights(const at::Tensor& scores, const at::Tensor& labels,
                           const at::Tensor& class_weights) {
   if (labels.is_floating_point()) return scores.new_ones(scores.select(1, 0).sizes());
-  const at::Tensor counted = labels.ne(kIgnoredClass).to(scores.scalar_type());
+  at::Tensor counted = labels.ne(kIgnoredClass).to(scores.scalar_type());
   if (!class_weights.defined()) return counted;
   return counted.mul(class_weights.take(labels.clamp_min(0).to(at::kLong)));
 }
