@@ -5,13 +5,10 @@
 #include <ATen/ops/stack.h>
 
 #include <ferry/ops/detail/fast_path.h>
+#include <ferry/tensor/at_least_fp32.h>
 
 namespace ferry {
 namespace {
-
-at::Tensor widened(const at::Tensor& scores) {
-  return scores.to(c10::promoteTypes(scores.scalar_type(), at::kFloat));
-}
 
 at::Tensor cross_entropy(const at::Tensor& scores, const at::Tensor& labels,
                          const ClassTargets& targets, at::Reduction::Reduction reduction) {
@@ -31,7 +28,7 @@ at::Tensor sample_weights(const at::Tensor& scores, const at::Tensor& labels,
 }  // namespace
 
 at::Tensor class_loss_sums(const at::Tensor& given, const ClassTargets& targets) {
-  const at::Tensor scores = widened(given);
+  const at::Tensor scores = at_least_fp32(given);
   const at::Tensor weights = sample_weights(scores, targets.labels, targets.class_weights);
   if (!targets.mixed_labels.defined()) {
     return at::stack(
@@ -47,7 +44,7 @@ at::Tensor class_loss_sums(const at::Tensor& given, const ClassTargets& targets)
 
 at::Tensor plain_class_loss(const at::Tensor& scores, const ClassTargets& targets) {
   if (!targets.mixed_labels.defined() && !targets.class_weights.defined())
-    return cross_entropy(widened(scores), targets.labels, targets, at::Reduction::Mean);
+    return cross_entropy(at_least_fp32(scores), targets.labels, targets, at::Reduction::Mean);
   // With smoothing, libtorch's weighted mean waits for the GPU, which a graph cannot capture.
   const at::Tensor sums = class_loss_sums(scores, targets);
   return sums[0].div(sums[1]);

@@ -7,6 +7,7 @@
 #include <ATen/ops/stack.h>
 
 #include <ferry/ops/detail/fast_path.h>
+#include <ferry/tensor/at_least_fp32.h>
 
 namespace ferry {
 
@@ -24,8 +25,7 @@ at::Tensor pixel_loss_sums(const at::Tensor& scores, const at::Tensor& labels,
 
 at::Tensor plain_pixel_loss_sums(const at::Tensor& scores, const at::Tensor& labels,
                                  const PixelLossTerms& terms) {
-  const at::Tensor log_probs =
-      scores.to(c10::promoteTypes(scores.scalar_type(), at::kFloat)).log_softmax(1);
+  const at::Tensor log_probs = at_least_fp32(scores).log_softmax(1);
   const at::Tensor truth = one_hot_rows(labels, scores.size(1)).to(log_probs.scalar_type());
   const at::Tensor& weights = terms.class_weights;
   const at::Tensor weighted = weights.defined() ? truth.mul(weights) : truth;

@@ -8,14 +8,11 @@
 #include <memory>
 #include <vector>
 
+#include <ferry/tensor/at_least_fp32.h>
 #include <ferry/train/collector.h>
 #include <ferry/train/task.h>
 
 namespace ferry {
-
-inline at::Tensor at_least_fp32(const at::Tensor& tensor) {
-  return tensor.element_size() < 4 ? tensor.to(at::kFloat) : tensor;
-}
 
 // A loss that is a function of sums over the samples. Validation adds those sums up over the whole
 // split, so its result does not depend on how the split is cut into batches or tiles.
